@@ -19,7 +19,9 @@ add_library(ky_cuda_emulator SHARED
 # the same name. That is how a wrapper of PTX gets its model.
 target_include_directories(ky_cuda_emulator PUBLIC toolkit ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(ky_cuda_emulator PUBLIC kernelyard::headers PRIVATE Boost::context)
-target_compile_options(ky_cuda_emulator INTERFACE -Wno-unknown-pragmas -fno-strict-aliasing)
+# `#pragma unroll` is meant for nvcc. GCC doesn't know it, and Clang can't always obey.
+target_compile_options(ky_cuda_emulator INTERFACE
+  $<IF:$<CXX_COMPILER_ID:Clang>,-Wno-pass-failed,-Wno-unknown-pragmas> -fno-strict-aliasing)
 set_target_properties(ky_cuda_emulator PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
