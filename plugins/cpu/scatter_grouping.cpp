@@ -23,17 +23,6 @@ int digit_bits(int64_t count) {
   return std::clamp(bits, 4, radix_bits);
 }
 
-/// Calls use(position, slot) for each update in a range that is not to be skipped.
-template <class Use>
-void for_each_update(const Index index, const Index src_index, Range range, const Use& use) {
-  index.typed([&](const auto* values) {
-    pipelined<4>(range, index.reader(values), [&](int64_t i, int64_t slot) KY_INLINE {
-      if (index.holds(slot) && (src_index.data == nullptr || src_index.holds(src_index[i])))
-        use(i, slot);
-    });
-  });
-}
-
 /// Like `group_by_sorting`, fills in the segments and the positions.
 void group_by_counting(Grouping& grouping, void* workspace, const Index& index,
                        const Index& src_index, int64_t count) {

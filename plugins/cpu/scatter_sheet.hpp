@@ -80,6 +80,17 @@ template <int Depth, class Find, class Use>
   for (; i < range.last; ++i) use(i, find(i));
 }
 
+/// Calls use(position, slot) for each update in a range that is not to be skipped.
+template <class Use>
+void for_each_update(const Index index, const Index src_index, Range range, const Use& use) {
+  index.typed([&](const auto* values) {
+    pipelined<4>(range, index.reader(values), [&](int64_t i, int64_t slot) KY_INLINE {
+      if (index.holds(slot) && (src_index.data == nullptr || src_index.holds(src_index[i])))
+        use(i, slot);
+    });
+  });
+}
+
 enum class Fetch { to_read, to_read_once, to_write };
 
 /// Fetches the cache lines of a row, or the first of them if it is long: the hardware follows on.
