@@ -1,10 +1,12 @@
 // The `kernelyard` command: every option is declared here. docs/cli.md is the manual.
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
+#include <functional>
 #include <new>
 
 #include "commands.hpp"
@@ -39,7 +41,7 @@ class ProblemParser {
   }
 
   /// For after parsing. An option that would have no effect is an error.
-  void finish(bool needs_op, bool has_shape_list) {
+  void finish(bool needs_op, bool has_shape_list) const {
     if (o_.op.empty() && !o_.edges.empty()) o_.op = "scatter";
     if (o_.op.empty() && needs_op) {
       throw InputError("name an operation and a shape, like `kernelyard " + command_.get_name() +
@@ -208,7 +210,68 @@ void add_html_options(CLI::App& command, Arguments& args) {
       ->needs(html);
 }
 
-CLI::App& add_new_plugin(CLI::App& app, Arguments& args) {
+/// A command whose options are declared, and what to do once they are parsed.
+struct Command {
+  const CLI::App& app;
+  std::function<int()> run;
+};
+
+Command add_report(CLI::App& app, Arguments& args) {
+  CLI::App& command =
+      add_command(app, "report", "Show the CPU, plugins, devices and cached choices", args);
+  add_html_options(command, args);
+  return {command, [&args] { return run_report(args); }};
+}
+
+Command add_explain(CLI::App& app, Arguments& args) {
+  CLI::App& command =
+      add_command(app, "explain", "Show one problem's candidates, and why each lost", args);
+  add_device(command, args);
+  add_tune_mode(command, args);
+  return {command, [&args, problem = ProblemParser(command, args.problem)] {
+            problem.finish(true, false);
+            return run_explain(args);
+          }};
+}
+
+Command add_tune(CLI::App& app, Arguments& args) {
+  CLI::App& command = add_command(
+      app, "tune", "Time problems at full size and cache the choices; by default, common ones",
+      args);
+  add_device(command, args);
+  add_tune_sources(command, args);
+  return {command, [&args, problem = ProblemParser(command, args.problem)] {
+            problem.finish(false, !args.shape_files.empty());
+            return run_tune(args);
+          }};
+}
+
+Command add_bench(CLI::App& app, Arguments& args) {
+  CLI::App& command = add_command(app, "bench", "Time one problem on every plugin", args);
+  add_device(command, args);
+  add_tune_mode(command, args);
+  command.add_option("--rounds", args.rounds, "Of timing")
+      ->check(CLI::Range(1, 10000))
+      ->capture_default_str();
+  return {command, [&args, problem = ProblemParser(command, args.problem)] {
+            problem.finish(true, false);
+            return run_bench(args);
+          }};
+}
+
+Command add_check(CLI::App& app, Arguments& args) {
+  CLI::App& command = add_command(
+      app, "check", "Verify each of a plugin's kernels, and time it against the winner", args);
+  command.add_option("plugin", args.plugin, "Its file, or the name of one that is found")
+      ->required();
+  add_device(command, args);
+  return {command, [&args, problem = ProblemParser(command, args.problem)] {
+            problem.finish(false, false);
+            return run_check(args);
+          }};
+}
+
+Command add_new_plugin(CLI::App& app, Arguments& args) {
   CLI::App& command = *app.add_subcommand("new-plugin", "Write a folder that builds into a plugin");
   command.add_option("name", args.plugin, "Of the plugin and its folder")->required();
   command.add_option("--op", args.plugin_op, "A GEMM microkernel, or a whole scatter kernel")
@@ -219,7 +282,7 @@ CLI::App& add_new_plugin(CLI::App& app, Arguments& args) {
       ->capture_default_str();
   command.add_option("--tile", args.tile, "The microkernel's ROWSxCOLUMNS (default 6x16)");
   command.add_flag("--json", args.json, "Print JSON");
-  return command;
+  return {command, [&args] { return run_new_plugin(args); }};
 }
 
 int run(int argc, char** argv) {
@@ -227,63 +290,17 @@ int run(int argc, char** argv) {
   app.set_version_flag("--version", std::string("kernelyard ") + ky_version());
   app.require_subcommand(0, 1);
   Arguments args;
-
-  CLI::App& report =
-      add_command(app, "report", "Show the CPU, plugins, devices and cached choices", args);
-  add_html_options(report, args);
-
-  CLI::App& explain =
-      add_command(app, "explain", "Show one problem's candidates, and why each lost", args);
-  add_device(explain, args);
-  add_tune_mode(explain, args);
-  ProblemParser explained(explain, args.problem);
-
-  CLI::App& tune = add_command(
-      app, "tune", "Time problems at full size and cache the choices; by default, common ones",
-      args);
-  add_device(tune, args);
-  add_tune_sources(tune, args);
-  ProblemParser tuned(tune, args.problem);
-
-  CLI::App& bench = add_command(app, "bench", "Time one problem on every plugin", args);
-  add_device(bench, args);
-  add_tune_mode(bench, args);
-  bench.add_option("--rounds", args.rounds, "Of timing")
-      ->check(CLI::Range(1, 10000))
-      ->capture_default_str();
-  ProblemParser timed(bench, args.problem);
-
-  CLI::App& check = add_command(
-      app, "check", "Verify each of a plugin's kernels, and time it against the winner", args);
-  check.add_option("plugin", args.plugin, "Its file, or the name of one that is found")->required();
-  add_device(check, args);
-  ProblemParser checked(check, args.problem);
-
-  const CLI::App& new_plugin = add_new_plugin(app, args);
-
+  const std::array commands{add_report(app, args), add_explain(app, args),
+                            add_tune(app, args),   add_bench(app, args),
+                            add_check(app, args),  add_new_plugin(app, args)};
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? kSuccess : kWrongCall;
   }
-  if (report.parsed()) return run_report(args);
-  if (explain.parsed()) {
-    explained.finish(true, false);
-    return run_explain(args);
+  for (const Command& command : commands) {
+    if (command.app.parsed()) return command.run();
   }
-  if (tune.parsed()) {
-    tuned.finish(false, !args.shape_files.empty());
-    return run_tune(args);
-  }
-  if (bench.parsed()) {
-    timed.finish(true, false);
-    return run_bench(args);
-  }
-  if (check.parsed()) {
-    checked.finish(false, false);
-    return run_check(args);
-  }
-  if (new_plugin.parsed()) return run_new_plugin(args);
   std::fputs(app.help().c_str(), stderr);
   return kWrongCall;
 }
