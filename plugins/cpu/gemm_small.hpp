@@ -2,6 +2,7 @@
 // tiles go down the rows or through the batch, on A and C where they lie.
 #pragma once
 
+#include "sdk/balance.hpp"
 #include "sdk/gemm_plan.hpp"
 #include "sdk/vector.hpp"
 
@@ -104,26 +105,38 @@ class SmallGemm {
         !one_tile && p_.k >= 8 && p_.batch * item_bytes > tasks * call.host->l2_bytes / 2;
     const Shares shares = fetches ? shares_of(part_from(0, 0), row_parts) : Shares{};
 
-    parallel_for(call, tasks, [&](int64_t task, int /*worker*/) {
-      const Range own = share(parts, task, tasks);
-      T* const packed = scratch.as<T>() + task * room;
-      Part part = part_from(own.first / row_parts * items, own.first % row_parts * rows);
-      for (int64_t i = own.first; i < own.last; ++i) {
+    const auto run_some = [&](int64_t /*task*/, const Stretch& own, Stake* stake, int worker) {
+      T* const packed = scratch.as<T>() + worker * room;
+      const int64_t first = own.range.first;
+      Part part = part_from(first / row_parts * items, first % row_parts * rows);
+      for (int64_t i = 0, count = own.range.size(); i < count; ++i) {
+        if (stake != nullptr) count = stake->claim({i, i + 1});
+        if (i == count) break;
         const Part next = part.rows.last < p_.m ? part_from(part.items.first, part.rows.last)
                                                 : part_from(part.items.last, 0);
         Panels b = given_b(part.items.first);
         if (packs()) {
-          if (i == own.first || (part.rows.first == 0 && p_.b.batch != 0))
+          if (i == 0 || (part.rows.first == 0 && p_.b.batch != 0))
             tile_.pack({packed, tile_.cols, panel, b.data, p_.n, p_.k, p_.b.col, p_.b.row});
           b = {packed, tile_.cols, panel};
         }
         Trickle trickle(b.data);
-        if (fetches && i + 1 < own.last) fetch(trickle, shares, part, next);
+        if (fetches && i + 1 < count) fetch(trickle, shares, part, next);
         multiply(part, b, fetches || p_.k >= 16 ? &trickle : nullptr);
         part = next;
       }
-    });
+    };
+    const auto stretch_of = [&](int64_t task) {
+      return Stretch{{0, 1}, share(parts, task, tasks), 1};
+    };
+    balanced_for(call, tasks, least_taken(items * rows * p_.n * p_.k), stretch_of, run_some);
     return KY_OK;
+  }
+
+  /// How many parts of so many multiply-adds are worth taking over from a slower thread, with
+  /// cold caches. The shortest would not even repay their claims.
+  static int64_t least_taken(int64_t work) {
+    return work < 100'000 ? 0 : divide_up(1'000'000, work);
   }
 
   /// How a part's tiles divide the fetching of the next among them, for B, A and C.

@@ -13,6 +13,27 @@ Product<T> product_for(const ky_call* call, void* const* operands, int64_t item)
   return transposed ? product.transposed() : product;
 }
 
+/// A thread's part of the problem. The passes before `first_pass` in its first item are not.
+struct Cell {
+  Range items, rows, cols;
+  int64_t first_pass;
+};
+
+template <class T>
+void run_cell(const ky_call* call, void* const* operands, GemmLoops<T> loops, Cell cell) {
+  const auto part_of = [&](int64_t item) {
+    return product_for<T>(call, operands, std::min(item, cell.items.last - 1))
+        .block(cell.rows, cell.cols);
+  };
+  Product<T> part = part_of(cell.items.first);
+  for (int64_t item = cell.items.first + 1; item <= cell.items.last; ++item) {
+    const Product<T> following = part_of(item);
+    loops.run(part, item < cell.items.last ? &following : nullptr,
+              std::exchange(cell.first_pass, 0));
+    part = following;
+  }
+}
+
 template <class T>
 ky_status run_grid(const ky_call* call, void* const* operands, const Plan& plan) {
   const auto& problem = problem_of<ky_gemm_problem>(call);
@@ -20,32 +41,36 @@ ky_status run_grid(const ky_call* call, void* const* operands, const Plan& plan)
   const Scratch scratch(*call, plan.scratch_size() * plan.tasks() * int64_t{sizeof(T)});
   if (scratch.failed()) return KY_ERROR_MEMORY;
 
-  // A worker's number is below the threads asked for, and there is scratch only for each task.
-  ky_call narrowed = *call;
-  narrowed.threads = static_cast<int>(std::min<int64_t>(call->threads, plan.tasks()));
-  parallel_for(narrowed, plan.tasks(), [&](int64_t task, int worker) {
-    const Product<T> whole = product_for<T>(call, operands, 0);
-    const Range cols = share(whole.n, task % plan.col_parts, plan.col_parts, tile.cols);
-    const Range rows = share(whole.m, task / plan.col_parts % plan.row_parts, plan.row_parts);
+  const Product<T> whole = product_for<T>(call, operands, 0);
+  const auto rows_of = [&](int64_t task) {
+    return share(whole.m, task / plan.col_parts % plan.row_parts, plan.row_parts);
+  };
+  // Passes are numbered through the whole batch.
+  const auto stretch_of = [&](int64_t task) {
     const Range items =
         share(problem.batch, task / plan.col_parts / plan.row_parts, plan.batch_parts);
+    const int64_t each = plan.passes(rows_of(task).size(), whole.k);
+    return Stretch{{items.first * each, items.last * each},
+                   share(whole.n, task % plan.col_parts, plan.col_parts, tile.cols),
+                   tile.cols};
+  };
+  const auto multiply = [&](int64_t task, const Stretch& own, Stake* stake, int worker) {
     const T* prepacked = nullptr;
     if (plan.b == LayoutOfB::prepacked) {
       prepacked = static_cast<const T*>(operands[KY_GEMM_PACKED]) +
-                  cols.first / tile.cols *
+                  own.range.first / tile.cols *
                       prepacked_panel_stride(divide_up(whole.k, tile.depth_unit), tile.cols);
     }
-    GemmLoops<T> loops(tile, plan, scratch.as<T>() + worker * plan.scratch_size(), prepacked);
-    const auto cell_of = [&](int64_t item) {
-      return product_for<T>(call, operands, std::min(item, items.last - 1)).block(rows, cols);
-    };
-    Product<T> cell = cell_of(items.first);
-    for (int64_t item = items.first + 1; item <= items.last; ++item) {
-      const Product<T> following = cell_of(item);
-      loops.run(cell, item < items.last ? &following : nullptr);
-      cell = following;
-    }
-  });
+    const Range rows = rows_of(task);
+    const int64_t each = plan.passes(rows.size(), whole.k);
+    run_cell<T>(call, operands,
+                {tile, plan, scratch.as<T>() + worker * plan.scratch_size(), prepacked, stake},
+                {{own.passes.first / each, own.passes.last / each},
+                 rows,
+                 own.range,
+                 own.passes.first % each});
+  };
+  balanced_for(*call, plan.tasks(), plan.least_taken, stretch_of, multiply);
   return KY_OK;
 }
 
@@ -64,7 +89,7 @@ ky_status run_deep(const ky_call* call, void* const* operands, const Plan& plan)
     const Product<T> product = product_for<T>(call, operands, item);
     parallel_for(*call, plan.depth_parts, [&](int64_t part, int /*worker*/) {
       T* sums = total + part * each;
-      GemmLoops<T>(tile, plan, sums + size, nullptr)
+      GemmLoops<T>(tile, plan, sums + size)
           .run(product.partial_sums(share(product.k, part, plan.depth_parts), sums, row), nullptr);
     });
     for (int64_t part = 1; part < plan.depth_parts; ++part) {

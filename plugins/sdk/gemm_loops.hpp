@@ -3,6 +3,7 @@
 
 #include <cstdlib>
 
+#include "sdk/balance.hpp"
 #include "sdk/gemm_plan.hpp"
 #include "sdk/vector.hpp"
 
@@ -12,21 +13,28 @@ template <class T>
 class GemmLoops {
  public:
   /// `prepacked` is the panel of the cell's first column, if the plan says that there is one.
-  GemmLoops(const Microkernel<T>& tile, const Plan& plan, T* scratch, const T* prepacked)
+  /// A stake's range is the cell's columns.
+  GemmLoops(const Microkernel<T>& tile, const Plan& plan, T* scratch, const T* prepacked = nullptr,
+            Stake* stake = nullptr)
       : tile_(tile),
         plan_(plan),
         packed_a_(scratch),
         packed_b_(scratch + plan.a_size),
         sums_(packed_b_ + plan.b_size),
-        prepacked_(prepacked) {}
+        prepacked_(prepacked),
+        stake_(stake) {}
 
   /// `following` is what this thread computes next, if anything: its first block is prefetched.
-  void run(const Product<T>& cell, const Product<T>* following) {
+  /// The passes before `first_pass` are another thread's.
+  void run(const Product<T>& cell, const Product<T>* following, int64_t first_pass = 0) {
     p_ = &cell;
+    n_ = cell.n;
     if (prepacked_ != nullptr)
       panel_stride_ = prepacked_panel_stride(packed_depth(cell.k), tile_.cols);
     Block block = first_block(cell);
+    for (; first_pass > 0; --first_pass) block = pass_after(block);
     while (block.rows.size() > 0) {
+      if (stake_ != nullptr) claim(block);
       const Block next = block_after(block);
       if (next.rows.size() > 0) {
         next_b_ = prefetcher_of_b(cell, next);
@@ -34,7 +42,7 @@ class GemmLoops {
         next_b_ = following != nullptr ? prefetcher_of_b(*following, first_block(*following))
                                        : Prefetcher{};
       }
-      multiply_block(block);
+      if (block.cols.size() > 0) multiply_block(block);
       block = next;
     }
   }
@@ -59,20 +67,29 @@ class GemmLoops {
 
   /// Counts like an odometer, columns fastest. After the last block comes one with no rows.
   [[nodiscard]] Block block_after(Block block) const {
+    block.cols = after(block.cols, block.group.last, plan_.blocks.cols);
+    return block.cols.size() > 0 ? block : pass_after(block);
+  }
+
+  [[nodiscard]] Block pass_after(Block block) const {
     const Blocks& step = plan_.blocks;
-    block.cols = after(block.cols, block.group.last, step.cols);
-    if (block.cols.size() > 0) return block;
     block.depth = after(block.depth, p_->k, step.depth);
     if (block.depth.size() == 0) {
       block.depth = first_of({0, p_->k}, step.depth);
-      block.group = after(block.group, p_->n, plan_.staged_cols);
+      block.group = after(block.group, n_, plan_.staged_cols);
     }
     if (block.group.size() == 0) {
-      block.group = first_of({0, p_->n}, plan_.staged_cols);
+      block.group = first_of({0, n_}, plan_.staged_cols);
       block.rows = after(block.rows, p_->m, step.rows);
     }
     block.cols = first_of(block.group, step.cols);
     return block;
+  }
+
+  /// Cuts off the columns that other threads have taken over, which may leave the block none.
+  void claim(Block& block) {
+    block.group.last = n_ = stake_->claim(block.cols);
+    block.cols.last = std::min(block.cols.last, n_);
   }
 
   [[nodiscard]] int64_t packed_depth(int64_t depth) const {
@@ -316,8 +333,10 @@ class GemmLoops {
   const Plan& plan_;
   T *packed_a_, *packed_b_, *sums_;
   const T* prepacked_;
+  Stake* stake_;
   int64_t panel_stride_ = 0;
   const Product<T>* p_ = nullptr;
+  int64_t n_ = 0;  ///< the columns that are still this thread's
   Prefetcher next_b_;
 };
 

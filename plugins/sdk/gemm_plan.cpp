@@ -141,6 +141,9 @@ Plan make_plan(const ky_call& call, const BlockedGemm<T>& gemm, const Product<T>
   if (plan.b == LayoutOfB::panels) {
     plan.b_size = round_up(round_up(blocks.cols, tile.cols) * depth, 16);
   }
+  // Sums that gather in one thread's scratch can't change hands.
+  const bool movable = !plan.staged || blocks.depth == k;
+  plan.least_taken = movable && blocks.cols < n ? 32 : 0;
   plan.staged_cols = n;
   if (plan.staged && blocks.depth < k) {
     const int64_t fit = most_staged_bytes / int64_t{sizeof(T)} / blocks.rows / blocks.cols;

@@ -32,11 +32,19 @@ struct Plan {
   /// Threads take the cells of this grid.
   int64_t batch_parts, row_parts, col_parts, depth_parts;
 
+  /// The fewest columns that are worth taking over from a slower thread, or 0 for never.
+  int64_t least_taken;
+
   /// Each thread's scratch, in elements.
   int64_t a_row, a_size, b_size, sums_row, sums_size;
 
   [[nodiscard]] int64_t tasks() const { return batch_parts * row_parts * col_parts * depth_parts; }
   [[nodiscard]] int64_t scratch_size() const { return a_size + b_size + sums_size; }
+
+  /// How often the loops go over the columns of a cell's product.
+  [[nodiscard]] int64_t passes(int64_t m, int64_t k) const {
+    return divide_up(m, blocks.rows) * divide_up(k, blocks.depth);
+  }
 };
 
 /// `product` is the batch's first, transposed if the strategy says so.

@@ -22,7 +22,7 @@ set_target_properties(rogue_parent PROPERTIES
 target_link_libraries(rogue_orphan PRIVATE rogue_parent)
 set_target_properties(rogue_orphan PROPERTIES SKIP_BUILD_RPATH ON)
 
-ky_add_test(plugins SOURCES html_test.cpp isolation_test.cpp sdk_test.cpp
+ky_add_test(plugins SOURCES balance_test.cpp html_test.cpp isolation_test.cpp sdk_test.cpp
   LIBRARIES ky_test_support kernelyard::plugin_sdk
   DEFINITIONS KY_BUILD="${PROJECT_BINARY_DIR}"
               KY_CC="${CMAKE_C_COMPILER}"
@@ -34,4 +34,4 @@ ky_add_test(plugins SOURCES html_test.cpp isolation_test.cpp sdk_test.cpp
               KY_GENERATOR="${CMAKE_GENERATOR}"
               KY_PARENT="$<TARGET_FILE:rogue_parent>"
               KY_SOURCE="${PROJECT_SOURCE_DIR}"
-  DEPENDS gallery kernelyard_cli dlopen_host)
+  DEPENDS gallery kernelyard_cli dlopen_host scalar)
