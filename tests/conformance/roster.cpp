@@ -130,7 +130,7 @@ std::string Roster::idle_kernels(int least) const {
   if (!entrants_.empty() && std::ranges::none_of(entrants_, is_busy))
     return "no kernel took a trial";
   for (const Entrant& entrant : entrants_) {
-    if (entrant.trials >= least * share() / 100 || !device_.empty()) continue;
+    if (entrant.trials >= least || share() < 100 || !device_.empty()) continue;
     text += entrant.name + " took " + std::to_string(entrant.trials) + " trials\n";
   }
   return text;

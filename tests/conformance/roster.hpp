@@ -34,7 +34,8 @@ class Roster {
   /// The first few wrong answers, or "".
   [[nodiscard]] std::string faults() const { return faults_; }
 
-  /// The kernels that took fewer than `least` trials, or "". On a device, one may decline them all.
+  /// The kernels that took fewer than `least` trials, or "". On a device, or with only a share of
+  /// the trials, one may decline them all.
   [[nodiscard]] std::string idle_kernels(int least) const;
 
  private:

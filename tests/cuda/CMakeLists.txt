@@ -34,6 +34,9 @@ file(READ /proc/cpuinfo cpu)
 if(cpu MATCHES " fma ")
   list(APPEND kernel_flags -mfma)
 endif()
+# ThreadSanitizer would lose its way among the fibers, which run one at a time.
+list(APPEND kernel_flags -fno-sanitize=thread)
+set_source_files_properties(emulator/grid.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=thread)
 set_source_files_properties(${kernel_sources} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "${kernel_flags}")
 
 set(emulated_folder test-plugins/cuda)

@@ -1,12 +1,11 @@
 // What the core adds to the kernels: layers, state, streams, sharing and errors. With
 // KY_TEST_DEVICE, the data is on that device.
-#include <malloc.h>
-
 #include <cstdlib>
 #include <thread>
 
 #include "api/fixture.hpp"
 #include "lstm/model.hpp"
+#include "support/heap.hpp"
 #include "support/report.hpp"
 
 namespace ky::test {
@@ -157,14 +156,11 @@ TEST_CASE_METHOD(Fixture, "scratch memory does not grow with the sequence", "[cp
   // A thread keeps its scratch memory, so a new one ends with the most that its call needed.
   const auto scratch_for = [&](const Context& runner, int64_t steps) {
     Floats x(steps * 64), y(steps * 64 * 16);
-    const auto heap = [] {
-      return static_cast<int64_t>(mallinfo2().uordblks + mallinfo2().hblkhd);
-    };
     int64_t growth = 0;
     std::thread([&] {
-      const int64_t before = heap();
+      const int64_t before = heap_bytes();
       runner.lstm({y.data(), {steps, 64, 16}}, {x.data(), {steps, 64, 1}}, weights);
-      growth = heap() - before;
+      growth = heap_bytes() - before;
     }).join();
     return growth;
   };

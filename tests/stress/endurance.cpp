@@ -1,6 +1,5 @@
 // Long runs, which must not make the process grow.
 #include <dirent.h>
-#include <malloc.h>
 
 #include <cmath>
 #include <cstdio>
@@ -9,15 +8,16 @@
 
 #include "stress/problem.hpp"
 #include "stress/scenarios.hpp"
+#include "support/heap.hpp"
 
 namespace ky::test {
 namespace {
 
 using std::int64_t;
 
-/// What the process holds. A sanitizer hides the heap, and checks for leaks itself.
+/// What the process holds.
 struct Holdings {
-  int64_t heap = static_cast<int64_t>(mallinfo2().uordblks + mallinfo2().hblkhd);
+  int64_t heap = heap_bytes();
   int files = 0;
 
   Holdings() {

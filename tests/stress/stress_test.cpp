@@ -148,8 +148,12 @@ struct FullDisk : Stress {
   std::string no_room = mounted ? "No space left on device" : "File too large";
 
   [[nodiscard]] bool can_be_had() const {
+#ifdef __clang__
+    if (!mounted) std::puts("libomp can't start under a limit on files, so that is not tried.");
+    if (!mounted) return false;
+#endif
     if (!mounted || fill_and_run("true").status == 0) return true;
-    std::puts("No file system can be mounted here, so only the limit on files is tried.");
+    std::puts("No file system can be mounted here, so that is not tried.");
     return false;
   }
 

@@ -229,10 +229,10 @@ TEST_CASE("threads share a device") {
 
 TEST_CASE("a process may exit while the device is busy") {
   if (!on_lavapipe("MESA_SHADER_CACHE_DISABLE=true")) return;
-  const auto& vulkan = *new Vulkan;
-  const auto& stream = *new Stream(vulkan.root.stream(vulkan.device));
-  const auto& a = *new Buffer(vulkan.root.empty(vulkan.device, KY_F32, {2, 64, 64}));
-  const auto& c = *new Buffer(vulkan.root.empty(vulkan.device, KY_F32, {2, 64, 64}));
+  static const auto& vulkan = *new Vulkan;
+  static const auto& stream = *new Stream(vulkan.root.stream(vulkan.device));
+  static const auto& a = *new Buffer(vulkan.root.empty(vulkan.device, KY_F32, {2, 64, 64}));
+  static const auto& c = *new Buffer(vulkan.root.empty(vulkan.device, KY_F32, {2, 64, 64}));
   for (int i = 0; i < 100; ++i) vulkan.root.gemm(c, a, a, {.stream = stream});
   CHECK_NOTHROW(stream.record());
 }

@@ -80,7 +80,7 @@ const char* probe() { return guard(open_loader) == KY_OK ? nullptr : last_error.
 ky_status start(const char* cache_dir, const ky_device_info* const** devices, int32_t* count) {
   return guard([&] {
     std::vector<Adapter> adapters = list_adapters();
-    auto& infos = *new std::vector<const ky_device_info*>;
+    static auto& infos = *new std::vector<const ky_device_info*>;
     for (Adapter& adapter : adapters) {
       infos.push_back(&(new Listing(std::move(adapter), std::ssize(infos), cache_dir))->info);
     }

@@ -12,8 +12,18 @@
 #include <vector>
 
 #include "cuda/emulator/memory.hpp"
+#include "support/sanitizer.hpp"
 
 dim3 threadIdx, blockIdx, blockDim, gridDim;
+
+// To find uses after a return, AddressSanitizer keeps frames off the stack, and frees them in an
+// order that holds for one stack alone. This switch is read at each call.
+#if KY_HAS_FEATURE(address_sanitizer)
+extern "C" int __asan_option_detect_stack_use_after_return;
+[[gnu::constructor]] static void keep_frames_on_fibers() {
+  __asan_option_detect_stack_use_after_return = 0;
+}
+#endif
 
 namespace ky::emulator {
 namespace {
