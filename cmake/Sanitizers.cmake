@@ -37,6 +37,7 @@ if(KERNELYARD_SANITIZE STREQUAL thread)
   cmake_path(GET OpenMP_omp_LIBRARY PARENT_PATH folder)
   find_library(KY_ARCHER archer HINTS ${folder} REQUIRED)
   target_link_libraries(OpenMP::OpenMP_CXX INTERFACE ${KY_ARCHER})
+  target_link_options(OpenMP::OpenMP_CXX INTERFACE LINKER:-rpath,${folder})  # for an install too
 endif()
 
 # Optimising instrumented code is slow, so only what the tests spend their time in is optimised.

@@ -46,8 +46,12 @@ inline Finished run_case(const std::string& environment, const std::string& name
 /// Runs a test case once without each barrier that it reaches. It must fail every time. Gives the
 /// number of barriers.
 inline int check_barriers_are_missed(const std::string& name) {
+  // The crashes are meant, so a sanitizer's reports of them stay out of its log.
+  const std::string environment =
+      "ASAN_OPTIONS=\"$ASAN_OPTIONS log_path=stderr\" UBSAN_OPTIONS=log_path=stderr "
+      "TSAN_OPTIONS=\"$TSAN_OPTIONS log_path=stderr\" KY_EMULATED_WITHOUT_BARRIER=";
   for (int barrier = 0;; ++barrier) {
-    const Finished run = run_case("KY_EMULATED_WITHOUT_BARRIER=" + std::to_string(barrier), name);
+    const Finished run = run_case(environment + std::to_string(barrier), name);
     const bool removed = run.err.find("removed the barrier") != std::string::npos;
     INFO(run.err);
     CHECK((run.status != 0) == removed);

@@ -315,7 +315,7 @@ TEST_CASE_METHOD(WithToy, "nothing is timed while a stream is being captured") {
 
 TEST_CASE_METHOD(WithStream,
                  "a forked child can use a CPU stream, and is told of work that it lost") {
-  if (kAddressSanitizer) return skip(kForkHangs);
+  if (kSanitized) return skip(kForkHangs);
   if (is_emulated()) return skip("qemu-user aborts when such a child starts a thread");
   open("cpu");
   controls->held = true;
@@ -335,11 +335,9 @@ TEST_CASE_METHOD(WithStream,
 TEST_CASE("a process that exits with a busy stream finishes its work first") {
   const std::string place = GENERATE("cpu", "toy");
   const Sandbox sandbox;
-  // It leaves its stream's thread behind on purpose.
-  const Finished finished = sandbox.run(
-      "TSAN_OPTIONS=\"$TSAN_OPTIONS report_thread_leaks=0\" KERNELYARD_ISOLATE=0 KERNELYARD_TUNE=0 "
-      "KERNELYARD_PLUGIN_PATH=" +
-      quote(KY_TOY) + " " + quote(KY_LEAVER) + " " + place);
+  const Finished finished =
+      sandbox.run("KERNELYARD_ISOLATE=0 KERNELYARD_TUNE=0 KERNELYARD_PLUGIN_PATH=" + quote(KY_TOY) +
+                  " " + quote(KY_LEAVER) + " " + place);
   CHECK(finished.err == "");
   CHECK(finished.out == "3840\n");
   CHECK(finished.status == 0);

@@ -90,7 +90,7 @@ TEST_CASE_METHOD(Stress, "16 processes tune into one cache while some are killed
 }
 
 TEST_CASE_METHOD(Stress, "the host forks again and again while its threads tune") {
-  if (kAddressSanitizer) return skip(kForkHangs);
+  if (kSanitized) return skip(kForkHangs);
   for (int round = 0; round < scaled(2, 15); ++round) {
     CHECK(field(report("KERNELYARD_NUM_THREADS=3 " + host("forks", 18)), "/notes") == "[]");
   }
