@@ -315,8 +315,7 @@ TEST_CASE_METHOD(WithToy, "nothing is timed while a stream is being captured") {
 
 TEST_CASE_METHOD(WithStream,
                  "a forked child can use a CPU stream, and is told of work that it lost") {
-  if (kSanitized) return skip(kForkHangs);
-  if (is_emulated()) return skip("qemu-user aborts when such a child starts a thread");
+  if (kSanitized || is_emulated()) return skip(kForkHangs);
   open("cpu");
   controls->held = true;
   add_product(stream);

@@ -221,7 +221,7 @@ TEST_CASE_METHOD(Probe, "calls work inside the host's OpenMP region") { (void)re
 TEST_CASE_METHOD(Probe, "calls work in a forked child") { (void)report("fork"); }
 
 TEST_CASE_METHOD(Probe, "calls work in a child forked while another thread tunes") {
-  if (kSanitized) return skip(kForkHangs);
+  if (kSanitized || is_emulated()) return skip(kForkHangs);
   (void)report("fork-while-tuning");
 }
 

@@ -90,7 +90,7 @@ TEST_CASE_METHOD(Stress, "16 processes tune into one cache while some are killed
 }
 
 TEST_CASE_METHOD(Stress, "the host forks again and again while its threads tune") {
-  if (kSanitized) return skip(kForkHangs);
+  if (kSanitized || is_emulated()) return skip(kForkHangs);
   for (int round = 0; round < scaled(2, 15); ++round) {
     CHECK(field(report("KERNELYARD_NUM_THREADS=3 " + host("forks", 18)), "/notes") == "[]");
   }
@@ -149,11 +149,13 @@ struct FullDisk : Stress {
 
   [[nodiscard]] bool can_be_had() const {
 #ifdef __clang__
-    if (!mounted) std::puts("libomp can't start under a limit on files, so that is not tried.");
-    if (!mounted) return false;
+    const bool others_write = true;
+#else
+    const bool others_write = is_emulated();
 #endif
-    if (!mounted || fill_and_run("true").status == 0) return true;
-    std::puts("No file system can be mounted here, so that is not tried.");
+    if (mounted ? fill_and_run("true").status == 0 : !others_write) return true;
+    std::puts(mounted ? "No file system can be mounted here, so that is not tried."
+                      : "libomp and qemu write files, so a limit on those is not tried.");
     return false;
   }
 

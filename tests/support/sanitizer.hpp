@@ -13,8 +13,8 @@ inline constexpr bool kAddressSanitizer = KY_HAS_FEATURE(address_sanitizer);
 inline constexpr bool kThreadSanitizer = KY_HAS_FEATURE(thread_sanitizer);
 inline constexpr bool kSanitized = kAddressSanitizer || kThreadSanitizer;
 
-/// Why tests that fork beside a busy thread are skipped under a sanitizer.
+/// Why tests that fork beside a busy thread are skipped under a sanitizer or qemu.
 inline constexpr const char* kForkHangs =
-    "a sanitizer's allocator may hang in a child that was forked while another thread ran";
+    "a sanitizer or qemu-user may hang in a child that was forked while another thread ran";
 
 }  // namespace ky::test
