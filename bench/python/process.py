@@ -1,4 +1,4 @@
-"""The cost of sharing a process: importing, and taking turns with PyTorch's threads."""
+"""The cost of sharing a process: importing, an idle stream, and turns with PyTorch's threads."""
 
 import harness  # isort: skip
 
@@ -20,6 +20,21 @@ def importing(_):
     harness.verdict("ms to import after NumPy", harness.Times(seconds).median * 1e3, at_most=30)
 
 
+def idle_stream(bench):
+    a, b, c = torch.randn(3, 4, 4).numpy()
+    stream = ky.Stream("cpu")
+    times = bench.race({
+        "plain": lambda: ky.matmul(a, b, c),
+        "stream": lambda: ky.matmul(a, b, c, stream=stream),
+    })  # fmt: skip
+    stream.wait()
+    pairs = zip(times["stream"].rounds, times["plain"].rounds, strict=True)
+    added = harness.Times([streamed - plain for streamed, plain in pairs])
+    harness.verdict(
+        f"ns that an idle stream adds to {times['plain']}", added.median * 1e9, at_most=100
+    )
+
+
 def alternating(bench, size):
     a, b, c = torch.randn(3, size, size)
     torch.testing.assert_close(ky.matmul(a, b, c), a @ b, atol=1e-3, rtol=1e-3)
@@ -38,7 +53,7 @@ def alternating(bench, size):
 
 def main():
     bench = harness.Bench(__doc__, 6)
-    cases = {"import": importing} | {
+    cases = {"import": importing, "stream": idle_stream} | {
         f"alternating {size}": lambda bench, size=size: alternating(bench, size)
         for size in (128, 256, 1024)
     }
