@@ -35,13 +35,11 @@ ky_status on_card(const Card& card, const Body& body) {
   });
 }
 
-const char* probe() {
-  const char* reason = last_error();
-  guarded([&] {
-    reason = libcuda().unusable.empty() ? nullptr : libcuda().unusable.c_str();
-    return KY_OK;
-  });
-  return reason;
+// It keeps clear of last_error, whose first use on a thread aborts if memory has run out.
+const char* probe() try {
+  return libcuda().unusable.empty() ? nullptr : libcuda().unusable.c_str();
+} catch (const std::bad_alloc&) {
+  return "out of host memory";
 }
 
 /// Machine code also runs on later cards of its major version. Any other card has to compile the
