@@ -52,13 +52,12 @@ workload::Gemm replay_gemm(const Json& e) {
   const std::int64_t m = size_of(e, "m"), n = size_of(e, "n"), k = size_of(e, "k");
   const auto matrices = [&](const char* name, const char* type, std::int64_t rows,
                             std::int64_t cols) {
-    if (!e.contains(type)) return Array();
     return Array(type_of(e, type), {batch, rows, cols}, strides_of(e, name));
   };
   return {matrices("c", "c_type", m, n),
-          Array(type_of(e), {batch, m, k}, strides_of(e, "a")),
-          Array(type_of(e), {batch, k, n}, strides_of(e, "b")),
-          matrices("bias", "bias_type", m, n),
+          matrices("a", "type", m, k),
+          matrices("b", "type", k, n),
+          e.contains("bias_type") ? matrices("bias", "bias_type", m, n) : Array(),
           e.at("alpha"),
           e.at("beta"),
           kActivations.value_of(e.at("activation")),
