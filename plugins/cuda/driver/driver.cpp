@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <new>
 
 #include "cuda/driver/copy.hpp"
 #include "cuda/driver/libcuda.hpp"
