@@ -238,6 +238,8 @@ TEST_CASE_METHOD(WithGemm, "a graph captures a product with its scratch memory")
   for (int run = 0; run < 2; ++run) REQUIRE(cudaGraphLaunch(runnable, native) == cudaSuccess);
   REQUIRE(cudaStreamSynchronize(native) == cudaSuccess);
   CHECK(get(c) == Floats{2405});
+  cudaGraphExecDestroy(runnable);
+  cudaGraphDestroy(graph);
 }
 
 TEST_CASE_METHOD(WithGemm, "queues that come and go never destroy a cuBLAS handle") {
