@@ -23,6 +23,9 @@ def importing(_):
 def idle_stream(bench):
     a, b, c = torch.randn(3, 4, 4).numpy()
     stream = ky.Stream("cpu")
+    for first_use in (None, stream):
+        ky.matmul(a, b, c, stream=first_use)
+    stream.wait()
     times = bench.race({
         "plain": lambda: ky.matmul(a, b, c),
         "stream": lambda: ky.matmul(a, b, c, stream=stream),
