@@ -13,7 +13,7 @@ Product<T> product_for(const ky_call* call, void* const* operands, int64_t item)
   return transposed ? product.transposed() : product;
 }
 
-/// A thread's part of the problem. The passes before `first_pass` in its first item are not.
+/// A thread's part of the problem. In its first item, it starts at `first_pass`.
 struct Cell {
   Range items, rows, cols;
   int64_t first_pass;
