@@ -13,7 +13,12 @@ namespace {
 
 struct Avx512Bf16 : Avx512<float> {
   static Vec dot_pairs(Vec a, Vec b, Vec sum) {
+#if defined(__clang__) && defined(__AVX512BF16__)  // Clang 16 crashes as it optimises the intrinsic
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+#else
     return _mm512_dpbf16_ps(sum, std::bit_cast<__m512bh>(a), std::bit_cast<__m512bh>(b));
+#endif
   }
 };
 
