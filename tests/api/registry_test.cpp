@@ -108,7 +108,8 @@ TEST_CASE_METHOD(Sandbox, "a child forked while another thread loads a plugin ca
   while (was_entered() == 0) std::this_thread::yield();
 
   const pid_t child = fork();
-  if (child == 0) _exit(ky_load_plugin(context.get(), KY_SLOW_PLUGIN));
+  // At _exit, ThreadSanitizer would report the parent's thread as never joined.
+  if (child == 0) std::_Exit(ky_load_plugin(context.get(), KY_SLOW_PLUGIN));
   int status = -1;
   waitpid(child, &status, 0);
   CHECK(status == 0);

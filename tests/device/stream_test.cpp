@@ -315,7 +315,8 @@ TEST_CASE_METHOD(WithToy, "nothing is timed while a stream is being captured") {
 
 TEST_CASE_METHOD(WithStream,
                  "a forked child can use a CPU stream, and is told of work that it lost") {
-  if (kSanitized || is_emulated()) return skip(kForkHangs);
+  if (kAddressSanitizer) return skip(kForkHangs);
+  if (is_emulated()) return skip("qemu-user aborts when such a child starts a thread");
   open("cpu");
   controls->held = true;
   add_product(stream);
@@ -334,9 +335,11 @@ TEST_CASE_METHOD(WithStream,
 TEST_CASE("a process that exits with a busy stream finishes its work first") {
   const std::string place = GENERATE("cpu", "toy");
   const Sandbox sandbox;
-  const Finished finished =
-      sandbox.run("KERNELYARD_ISOLATE=0 KERNELYARD_TUNE=0 KERNELYARD_PLUGIN_PATH=" + quote(KY_TOY) +
-                  " " + quote(KY_LEAVER) + " " + place);
+  // It leaves its stream's thread behind on purpose.
+  const Finished finished = sandbox.run(
+      "TSAN_OPTIONS=\"$TSAN_OPTIONS report_thread_leaks=0\" KERNELYARD_ISOLATE=0 KERNELYARD_TUNE=0 "
+      "KERNELYARD_PLUGIN_PATH=" +
+      quote(KY_TOY) + " " + quote(KY_LEAVER) + " " + place);
   CHECK(finished.err == "");
   CHECK(finished.out == "3840\n");
   CHECK(finished.status == 0);
