@@ -3,21 +3,15 @@
 # Builds the Catch2 program NAME_test, and gives CTest each of its cases as "NAME:case". Sources
 # include "support/catch.hpp".
 
-add_library(ky_catch INTERFACE)
-target_include_directories(ky_catch INTERFACE ${PROJECT_SOURCE_DIR}/tests)
+add_library(ky_catch STATIC ${PROJECT_SOURCE_DIR}/tests/support/catch_main.cpp)
+target_include_directories(ky_catch PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 if(Catch2_FOUND AND Catch2_VERSION VERSION_LESS 3)
-  target_compile_definitions(ky_catch INTERFACE KY_CATCH_MAJOR=2)
+  target_compile_definitions(ky_catch PUBLIC KY_CATCH_MAJOR=2)
 else()
-  target_compile_definitions(ky_catch INTERFACE KY_CATCH_MAJOR=3)
+  target_compile_definitions(ky_catch PUBLIC KY_CATCH_MAJOR=3)
 endif()
-if(NOT TARGET Catch2::Catch2WithMain)  # optional in v2
-  file(CONFIGURE OUTPUT catch_main.cpp
-       CONTENT "#define CATCH_CONFIG_MAIN\n#include <catch2/catch.hpp>\n")
-  add_library(ky_catch_main STATIC ${CMAKE_CURRENT_BINARY_DIR}/catch_main.cpp)
-  target_link_libraries(ky_catch_main PUBLIC Catch2::Catch2)
-  add_library(Catch2::Catch2WithMain ALIAS ky_catch_main)
-endif()
-target_link_libraries(ky_catch INTERFACE Catch2::Catch2WithMain)
+target_compile_options(ky_catch PRIVATE -O0)
+target_link_libraries(ky_catch PUBLIC Catch2::Catch2)
 
 function(ky_add_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES;DEFINITIONS;DEPENDS")
@@ -31,19 +25,18 @@ function(ky_add_test name)
   if(arg_DEPENDS)
     add_dependencies(${target} ${arg_DEPENDS})
   endif()
-  catch_discover_tests(${target} TEST_PREFIX ${name}:
-    PROPERTIES SKIP_REGULAR_EXPRESSION "Test skipped:" TIMEOUT 900)
+  catch_discover_tests(${target} TEST_PREFIX ${name}: EXTRA_ARGS --warn NoAssertions
+    PROPERTIES SKIP_RETURN_CODE 4 TIMEOUT 900)
 endfunction()
 
 # ky_add_device_conformance(NAME PLUGIN name [PLUGIN_PATH folder] [ENVIRONMENT A=B ...]
-#                           [FAIL_REGEX regex] [LSTM])
+#                           FAIL_REGEX regex [LSTM])
 #
 # Runs the conformance suite on each kernel of a device's plugin, as the tests "NAME:conformance ...".
 # LSTM adds the tests of that operation.
 function(ky_add_device_conformance name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "LSTM" "PLUGIN;PLUGIN_PATH;FAIL_REGEX" "ENVIRONMENT")
   set(environment KY_TEST_DEVICE=${arg_PLUGIN} KY_TEST_PLUGIN_PATH=${arg_PLUGIN_PATH} ${arg_ENVIRONMENT})
-  set(failures "No test" ${arg_FAIL_REGEX})
   set(operations GEMM scatter gather)
   if(arg_LSTM)
     list(APPEND operations LSTM)
@@ -56,6 +49,6 @@ function(ky_add_device_conformance name)
       add_test(NAME ${test} COMMAND conformance_test "~[cpu]*${kernels}*")
     endif()
     set_tests_properties(${test} PROPERTIES
-      ENVIRONMENT "${environment}" FAIL_REGULAR_EXPRESSION "${failures}" TIMEOUT 900)
+      ENVIRONMENT "${environment}" FAIL_REGULAR_EXPRESSION "${arg_FAIL_REGEX}" TIMEOUT 900)
   endforeach()
 endfunction()

@@ -55,12 +55,10 @@ step() {
   fi
   if ((status == 124 || (status == 137 && SECONDS - start >= left))); then
     outcome=unfinished
+  elif ((status == 4)); then  # see tests/support/catch_main.cpp
+    outcome=skipped
   elif ((status != 0)); then
     outcome=FAILED
-  elif grep -q '^No tests ran' "$results/$name.txt"; then
-    outcome=FAILED
-  elif grep -q '^Test skipped:' "$results/$name.txt"; then
-    outcome=skipped
   fi
   say "$(printf '%-10s %4d s  %s' "$outcome" $((SECONDS - start)) "$name")"
 }
