@@ -19,6 +19,8 @@ add_library(kernelyard::headers ALIAS kernelyard_headers)
 set_target_properties(kernelyard_headers PROPERTIES EXPORT_NAME headers)
 target_include_directories(kernelyard_headers INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
+# Only where a project has C++: CMake would pass the standard on to CUDA, whose C++20 it may not know.
+target_compile_features(kernelyard_headers INTERFACE $<$<BOOL:$<CXX_COMPILER_ID>>:cxx_std_20>)
 
 add_subdirectory(core)
 add_subdirectory(plugins)

@@ -10,7 +10,6 @@ add_executable(linked_host linked_host.c)
 target_link_libraries(linked_host PRIVATE kernelyard::kernelyard)
 
 add_executable(cpp_host cpp_host.cpp)
-target_compile_features(cpp_host PRIVATE cxx_std_20)
 target_link_libraries(cpp_host PRIVATE kernelyard::kernelyard)
 
 add_executable(dlopen_host dlopen_host.c)

@@ -82,6 +82,21 @@ TEST_CASE_METHOD(MovedInstall, "a moved install serves CMake and pkg-config and 
   check_plugin_examples(*this);
 }
 
+TEST_CASE_METHOD(MovedInstall, "a project in plain C needs no C++ compiler") {
+  write("app/CMakeLists.txt",
+        "cmake_minimum_required(VERSION 3.22)\n"
+        "project(app C)\n"
+        "find_package(kernelyard REQUIRED)\n"
+        "add_executable(app [[" KY_EXAMPLES
+        "/linked_host.c]])\n"
+        "target_link_libraries(app PRIVATE kernelyard::kernelyard)\n");
+  const std::string cmake = quote(KY_CMAKE);
+  (void)output_of("CC=" + quote(KY_CC) + " CXX=false " + cmake + " -S app -B app/build -G " +
+                  quote(KY_GENERATOR) + " -DCMAKE_PREFIX_PATH=\"$PWD/moved\" && " + cmake +
+                  " --build app/build");
+  CHECK_THAT(output_of("app/build/app"), contains("product: 14 32 32 77\n"));
+}
+
 TEST_CASE_METHOD(MovedInstall, "a new kind of device builds and runs outside the tree") {
   const std::string cmake = quote(KY_CMAKE);
   (void)output_of("CXX=" + quote(KY_CXX) + " " + cmake + " -B toy -G " + quote(KY_GENERATOR) +
