@@ -2,9 +2,11 @@
 #include <kernelyard/kernelyard.h>
 
 #include <algorithm>
+#include <array>
+#include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <cstdio>
-#include <cstdlib>
 #include <cstring>
 #include <type_traits>
 
@@ -35,6 +37,10 @@ struct Operand {
   ky_transpose trans;
   const T* data;
   int ld;
+
+  [[nodiscard]] T at(std::int64_t row, std::int64_t col) const {
+    return trans == KY_NO_TRANS ? data[row + col * ld] : data[col + row * ld];
+  }
 };
 
 /// Column-major.
@@ -46,6 +52,9 @@ struct Product {
   T beta;
   T* c;
   int ldc;
+
+  [[nodiscard]] bool reads_factors() const { return m > 0 && n > 0 && k > 0 && alpha != 0; }
+  [[nodiscard]] bool changes_c() const { return reads_factors() || (m > 0 && n > 0 && beta != 1); }
 };
 
 template <class T>
@@ -71,12 +80,52 @@ Fault first_fault(const Product<T>& p, bool swapped) {
   if (is_short(p.a, p.m, p.k)) return {8, swapped ? "ldb is too small" : "lda is too small"};
   if (is_short(p.b, p.k, p.n)) return {10, swapped ? "lda is too small" : "ldb is too small"};
   if (p.ldc < std::max(1, p.m)) return {13, "ldc is too small"};
+  if (p.a.data == nullptr && p.reads_factors()) return {7, swapped ? "b is null" : "a is null"};
+  if (p.b.data == nullptr && p.reads_factors()) return {9, swapped ? "a is null" : "b is null"};
+  if (p.c == nullptr && p.changes_c()) return {12, "c is null"};
   return {};
 }
 
 void report(const char* routine, const Fault& fault) {
-  if (xerbla_ != nullptr) return xerbla_(routine, &fault.position, std::strlen(routine));
+  const std::array position{fault.position, 0};  // also right as an integer of 64 bits
+  if (xerbla_ != nullptr) return xerbla_(routine, position.data(), std::strlen(routine));
   std::fprintf(stderr, "kernelyard: %sdid nothing: %s\n", routine, fault.why);
+}
+
+/// Needs no memory, thread or plugin. Sums in double, as a long sum in float would stall.
+template <class T>
+[[gnu::noinline]] void multiply_plainly(const Product<T>& p) {
+  constexpr std::int64_t kStrip = 32;  // rows of A, whose cache lines serve several steps of k
+  const int depth = p.reads_factors() ? p.k : 0;
+  for (std::int64_t top = 0; top < p.m; top += kStrip) {
+    const std::int64_t rows = std::min(kStrip, p.m - top);
+    for (std::int64_t col = 0; col < p.n; ++col) {
+      std::array<double, kStrip> sums{};
+      for (int step = 0; step < depth; ++step) {
+        const double b = p.b.at(step, col);
+        for (int i = 0; i < rows; ++i) sums[i] += p.a.at(top + i, step) * b;
+      }
+      T* const c = p.c + top + col * p.ldc;
+      for (int i = 0; i < rows; ++i) {
+        const double kept = p.beta == 0 ? 0 : double{p.beta} * c[i];
+        c[i] = static_cast<T>(depth == 0 ? kept : p.alpha * sums[i] + kept);
+      }
+    }
+  }
+}
+
+/// Set once kernelyard has failed to start for a reason that will last, such as a bad variable.
+/// Each further try would cost more than a small product.
+std::atomic<bool> cannot_start;
+
+[[gnu::cold]] void note_failure(ky_status status) {
+  static std::atomic_flag said;
+  if (!said.test_and_set()) {
+    std::fprintf(stderr, "kernelyard: BLAS products fall back on a slow loop: %s\n",
+                 ky_last_error());
+  }
+  std::int32_t threads = 0;
+  if (status != KY_ERROR_MEMORY && ky_get_threads(nullptr, &threads) == status) cannot_start = true;
 }
 
 template <class T>
@@ -84,21 +133,24 @@ void multiply(const Product<T>& p, bool swapped = false) {
   if (const Fault fault = first_fault(p, swapped); fault.why != nullptr) {
     return report(kRoutine<T>, fault);
   }
-  if (p.m == 0 || p.n == 0 || ((p.alpha == 0 || p.k == 0) && p.beta == 1)) return;
+  if (!p.changes_c()) return;
+  if (cannot_start.load(std::memory_order_relaxed)) return multiply_plainly(p);
 
   // Read as row-major, the same memory holds C' = B' A'.
   const auto call = [&](auto gemm) {
     return gemm(nullptr, p.b.trans, p.a.trans, p.n, p.m, p.k, p.alpha, p.b.data, p.b.ld, p.a.data,
                 p.a.ld, p.beta, p.c, p.ldc);
   };
+  ky_status status = KY_OK;
   if constexpr (std::is_same_v<T, float>) {
-    if (call(ky_sgemm) == KY_OK) return;
+    status = call(ky_sgemm);
   } else {
-    if (call(ky_dgemm) == KY_OK) return;
+    status = call(ky_dgemm);
   }
-  // BLAS has no status to return, and the caller would take the old C for the product.
-  std::fprintf(stderr, "kernelyard: %sfailed: %s\n", kRoutine<T>, ky_last_error());
-  std::abort();
+  if (status == KY_OK) return;
+  // BLAS has no status to return. A call that failed wrote nothing, so beta still finds the old C.
+  note_failure(status);
+  multiply_plainly(p);
 }
 
 template <class T>

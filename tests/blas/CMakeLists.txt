@@ -3,7 +3,11 @@ find_path(KERNELYARD_NETLIB_TESTERS xblat3s PATHS /usr/lib/${CMAKE_LIBRARY_ARCHI
 
 add_executable(blas_caller caller.c)
 target_link_libraries(blas_caller PRIVATE kernelyard_blas)
-set_target_properties(blas_caller PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+add_executable(blas_starved_caller starved_caller.c ../stress/scarcity.c)
+target_include_directories(blas_starved_caller PRIVATE ..)
+target_link_libraries(blas_starved_caller PRIVATE kernelyard_blas ${CMAKE_DL_LIBS})
+set_target_properties(blas_caller blas_starved_caller PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 # The testers were built without a sanitizer, so its runtime has to be preloaded too.
 string(JOIN : preload ${KY_SANITIZER_RUNTIME} $<TARGET_FILE:kernelyard_blas>)
@@ -11,5 +15,7 @@ string(JOIN : preload ${KY_SANITIZER_RUNTIME} $<TARGET_FILE:kernelyard_blas>)
 ky_add_test(blas SOURCES blas_test.cpp
   LIBRARIES ky_test_support kernelyard_blas
   DEFINITIONS BLAS_PATH="${preload}" CALLER_PATH="$<TARGET_FILE:blas_caller>"
+              CORE_PATH="$<TARGET_SONAME_FILE:kernelyard>"
+              STARVED_CALLER_PATH="$<TARGET_FILE:blas_starved_caller>"
               NETLIB_PATH="${KERNELYARD_NETLIB_TESTERS}"
-  DEPENDS blas_caller)
+  DEPENDS blas_caller blas_starved_caller)

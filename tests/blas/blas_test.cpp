@@ -6,6 +6,7 @@
 #include "support/catch.hpp"
 #include "support/report.hpp"
 #include "support/sandbox.hpp"
+#include "support/sanitizer.hpp"
 
 extern "C" {
 void dgemm_(const char*, const char*, const int*, const int*, const int*, const double*,
@@ -71,6 +72,19 @@ TEST_CASE("netlib's Fortran testers pass with the library preloaded") {
                                           !contains("*****"));
 }
 
+TEST_CASE("netlib's Fortran testers pass on the loop of last resort") {
+  if (!has_netlib()) return ky::test::skip(kNoNetlib);
+  const auto [tester, routine] =
+      GENERATE(table<std::string, std::string>({{"xblat3s", "SGEMM"}, {"xblat3d", "DGEMM"}}));
+  const Sandbox sandbox;
+  sandbox.write("input", netlib_input("'summary'\n6\n", "", routine));
+  const Finished finished = sandbox.run("KERNELYARD_TUNE=maybe LD_PRELOAD=" + quote(BLAS_PATH) +
+                                        " " + quote(NETLIB_PATH "/" + tester) + " < input");
+  CHECK_THAT(finished.err, contains("slow loop"));
+  CHECK_THAT(sandbox.read("summary"),
+             contains(routine + "  PASSED THE COMPUTATIONAL TESTS") && !contains("*****"));
+}
+
 TEST_CASE("netlib's C testers pass with the library preloaded") {
   if (!has_netlib()) return ky::test::skip(kNoNetlib);
   const auto [tester, routine, type] = GENERATE(table<std::string, std::string, std::string>(
@@ -122,17 +136,47 @@ TEST_CASE("a bad argument goes to the program's xerbla, and C is untouched") {
 
 TEST_CASE("without an xerbla, a bad argument is named on standard error") {
   const Sandbox sandbox;
-  CHECK(sandbox.run(quote(CALLER_PATH)).out == "12\n");
+  CHECK(sandbox.run(quote(CALLER_PATH)).out == "22\n");
   const Finished finished = sandbox.run(quote(CALLER_PATH) + " 0");
-  CHECK(finished.out == "-1\n");
+  CHECK(finished.out == "-2\n");
   CHECK_THAT(finished.err, contains("SGEMM did nothing: lda is too small"));
 }
 
-TEST_CASE("a product that can't be computed stops the program") {
-  const Sandbox sandbox;
+TEST_CASE("a null matrix is a bad argument") {
+  double c = 5;
+  cblas_dgemm(kColumnMajor, kNoTrans, kNoTrans, 1, 1, 1, 1, nullptr, 1, &c, 1, 0, &c, 1);
+  CHECK(last_complaint == "DGEMM 7");
+  CHECK(c == 5);
+}
+
+TEST_CASE("a bad variable costs one line on standard error and not the product") {
+  const auto [variable, culprit] = GENERATE(table<std::string, std::string>(
+      {{"KERNELYARD_PLUGINS=nonesuch", "nonesuch"},
+       {"KERNELYARD_NUM_THREADS=many", "many"},
+       {"KERNELYARD_KERNEL=gemm=scalar/nonesuch", "nonesuch"},
+       {"KERNELYARD_KERNEL=gemm=scalar/gemm_f64_dot", "gemm_f64_dot"}}));
+  const Finished finished = Sandbox().run(variable + " " + quote(CALLER_PATH));
+  INFO(variable + "\n" + finished.err);
+  CHECK(finished.status == 0);
+  CHECK(finished.out == "22\n");
+  CHECK_THAT(finished.err, contains("slow loop") && contains(culprit));
+  CHECK(finished.err.find("slow loop") == finished.err.rfind("slow loop"));
+}
+
+TEST_CASE("a product needs no plugin") {
   const Finished finished =
-      sandbox.run("ulimit -c 0; KERNELYARD_PLUGINS=nonesuch " + quote(CALLER_PATH));
-  CHECK(finished.status != 0);
-  CHECK(finished.out.empty());
-  CHECK_THAT(finished.err, contains("SGEMM failed") && contains("nonesuch"));
+      Sandbox().run("cp " + quote(CORE_PATH) + " . && LD_LIBRARY_PATH=$PWD:$LD_LIBRARY_PATH " +
+                    quote(CALLER_PATH));
+  CHECK(finished.out == "22\n");
+  CHECK_THAT(finished.err, contains("slow loop"));
+}
+
+TEST_CASE("a product is right when memory runs out at any point") {
+  if (ky::test::kSanitized) return ky::test::skip("a sanitizer's allocator can't be made to fail");
+  const Sandbox sandbox;
+  const std::string successes = GENERATE("0", "3", "30", "300", "1000", "3000");
+  const Finished finished = sandbox.run(quote(STARVED_CALLER_PATH) + " " + successes);
+  CAPTURE(successes, finished.err);
+  CHECK(finished.status == 0);
+  if (successes == "0") CHECK_THAT(finished.err, contains("slow loop: out of memory"));
 }
