@@ -96,7 +96,7 @@ ky_status ky_stream_wait(ky_stream* stream) {
 void ky_stream_destroy(ky_stream* stream) {
   const std::unique_ptr<ky_stream> handle(stream);
   try {
-    if (handle) handle->stream->close();
+    if (handle) retire(handle->stream);
   } catch (const std::exception&) {
     return;  // not through `guard`, which would replace the thread's last error
   }

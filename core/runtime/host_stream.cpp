@@ -39,6 +39,11 @@ HostStream::~HostStream() {
     static_cast<void>(machinery_.release());  // NOLINT(bugprone-unused-return-value)
     return;
   }
+  end_worker();
+}
+
+/// It does all its tasks first.
+void HostStream::end_worker() {
   if (!machinery_->worker.joinable()) return;
   {
     const std::lock_guard held(machinery_->mutex);
@@ -166,6 +171,16 @@ void HostStream::wait_for(std::uint64_t tasks, bool raise) {
 
 void HostStream::wait() {
   if (!idle()) wait_for(UINT64_MAX, true);
+}
+
+void HostStream::join(bool raise) {
+  if (forks_ == fork_count() && !idle()) wait_for(UINT64_MAX, raise);
+}
+
+bool HostStream::close() {
+  if (forks_ != fork_count()) return false;
+  end_worker();
+  return !idle();
 }
 
 std::shared_ptr<const Event> HostStream::record() {

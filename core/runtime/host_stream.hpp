@@ -28,7 +28,9 @@ class HostStream final : public Stream {
   void defer(std::exception_ptr error);
 
   void wait() override;
-  [[nodiscard]] bool can_be_waited_for() override { return forks_ == fork_count(); }
+  void join(bool raise) override;
+  [[nodiscard]] bool idle() const override { return idle_.load(std::memory_order_acquire); }
+  [[nodiscard]] bool close() override;
   [[nodiscard]] std::shared_ptr<const Event> record() override;
   void follow(const std::shared_ptr<const Event>& event) override;
 
@@ -50,11 +52,11 @@ class HostStream final : public Stream {
     std::exception_ptr error;
   };
 
-  [[nodiscard]] bool idle() const { return idle_.load(std::memory_order_acquire); }
   [[nodiscard]] std::unique_lock<std::mutex> lock();
   void restart_in_child();
   void push(Task task);
   void serve();
+  void end_worker();
   void update_idle();
 
   /// Waits until so many tasks have ended. With `raise`, throws and clears an error among them.

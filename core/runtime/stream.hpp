@@ -41,27 +41,35 @@ class Stream : public std::enable_shared_from_this<Stream> {
   /// Waits, and throws and clears any error.
   virtual void wait() = 0;
 
-  /// Whether a wait that nobody aimed at this stream may take it in.
-  [[nodiscard]] virtual bool can_be_waited_for() = 0;
+  /// For a wait that nobody aimed at this stream. It never touches a caller's own stream, and
+  /// passes over one that can't be waited for. Without `raise`, an error stays with the stream.
+  virtual void join(bool raise) = 0;
 
-  /// Its handle is going, though its events may keep it. Waits for a stream that is ours.
-  virtual void close() {
-    if (can_be_waited_for()) wait();
-  }
+  /// Whether it has had no work since a wait left it without an error.
+  [[nodiscard]] virtual bool idle() const = 0;
 
-  /// Whether the stream itself, and not only this wrapper, is the library's.
-  [[nodiscard]] virtual bool is_ours() const { return true; }
+  /// Its handle is going. Waits if the stream is ours, and tells whether an error is left.
+  [[nodiscard]] virtual bool close() = 0;
 
   [[nodiscard]] virtual std::shared_ptr<const Event> record() = 0;
   virtual void follow(const std::shared_ptr<const Event>& event) = 0;
   [[nodiscard]] virtual void* native() const { return nullptr; }
 
  private:
+  friend class StreamList;
+
   const Device* device_;
+  std::uint64_t number_ = 0;
 };
 
+/// When `synchronize` comes to a stream. One that takes over the work of others must come last.
+enum class Turn { in_order, last };
+
 /// Makes a new stream one of those that `synchronize` waits for, as the process's exit does too.
-void enlist(const std::shared_ptr<Stream>& stream);
+void enlist(const std::shared_ptr<Stream>& stream, Turn turn = Turn::in_order);
+
+/// For a stream whose handle is going. If it has an error, it is kept until a wait has thrown that.
+void retire(const std::shared_ptr<Stream>& stream);
 
 /// Waits for every stream, and then throws the first error. The others stay with their streams.
 void synchronize();

@@ -219,8 +219,8 @@ typedef struct ky_stream ky_stream;
 /* A stream on the CPU starts its thread at its first large call. */
 KY_API ky_status ky_stream_create(ky_context* context, ky_device device, ky_stream** stream);
 
-/* Wraps the caller's own stream, such as a cudaStream_t, which must outlive the result. The caller
- * might never wait on it through us, so a call that checks indices waits for that check. */
+/* Wraps the caller's own stream, such as a cudaStream_t, which need last only for the calls that
+ * queue or wait on the result. A call that checks indices waits for that check, to report it. */
 KY_API ky_status ky_stream_adopt(ky_context* context, ky_device device, void* native,
                                  ky_stream** stream);
 
@@ -230,10 +230,10 @@ KY_API void* ky_stream_native(const ky_stream* stream);
 /* Waits for the calls made so far. Returns the stream's error, if it has one, and clears it. */
 KY_API ky_status ky_stream_wait(ky_stream* stream);
 
-/* Waits for the work of a stream that we created, and drops any error. */
+/* Waits for the work of a stream that we created. Any error is left for ky_synchronize. */
 KY_API void ky_stream_destroy(ky_stream* stream);
 
-/* Waits for every stream of the process, and returns the first error. */
+/* Waits for the calls on every stream, destroyed or not. Returns and clears the first error. */
 KY_API ky_status ky_synchronize(void);
 
 /* A point in a stream. It stays usable after the stream is destroyed. */

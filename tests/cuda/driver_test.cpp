@@ -4,6 +4,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <deque>
+#include <optional>
 #include <thread>
 
 #include "cuda/fixture.hpp"
@@ -135,6 +137,84 @@ TEST_CASE_METHOD(WithCounts, "a released buffer lasts until queued work has used
   foreign.wait();
   CHECK(emulator::memory_use(0).now == before);
   CHECK(get(counts) == Floats{1, 5, 1});
+}
+
+TEST_CASE_METHOD(WithCounts, "a caller's stream may be destroyed while its work goes on") {
+  auto foreign = std::make_optional<ForeignStream>();
+  Stream stream = context.adopt_stream(card, foreign->native);
+  Floats seen(3);
+  auto index = std::optional(put(Indices{0, 2}));
+  count(*index, stream);
+  context.copy(Tensor(seen), counts, stream);
+  auto event = std::optional(stream.record());
+
+  foreign.reset();
+  index.reset();
+  if (GENERATE(false, true)) stream = {};
+  if (GENERATE(false, true)) event.reset();
+  CHECK(seen == Floats(3));
+  synchronize();
+  CHECK(seen == Floats{1, 0, 1});
+  if (event) event->wait();
+}
+
+TEST_CASE_METHOD(WithCounts, "a handle that names a new stream keeps the order of its calls") {
+  auto foreign = std::make_optional<ForeignStream>();
+  cudaStream_t handle = foreign->native;
+  const Stream stream = context.adopt_stream(card, handle);
+  Floats seen(3);
+  count(good, stream);
+  context.copy(Tensor(seen), counts, stream);
+
+  // The least free handle goes first, so one of these gets the old one.
+  foreign.reset();
+  std::deque<ForeignStream> later(1);
+  while (later.back().native < handle) later.emplace_back();
+  REQUIRE(later.back().native == handle);
+
+  const bool calls_again = GENERATE(false, true);
+  if (calls_again) context.copy(counts, put(Floats{7, 8, 9}), stream);
+  GENERATE(false, true) ? stream.wait() : synchronize();
+  CHECK(seen == Floats{1, 0, 1});
+  CHECK(get(counts) == (calls_again ? Floats{7, 8, 9} : seen));
+}
+
+TEST_CASE_METHOD(WithCounts, "waiting for all streams leaves a caller's capture whole") {
+  const ForeignStream foreign;
+  const Stream stream = context.adopt_stream(card, foreign.native);
+  count(good, stream);
+  foreign.capture([&] {
+    count(good, stream);
+    synchronize();
+  })();
+  CHECK(get(counts) == Floats{2, 0, 2});
+}
+
+TEST_CASE_METHOD(WithCounts, "exit after destroying a caller's busy stream", "[.]") {
+  static auto& seen = *new Floats(3);
+  std::atexit([] { std::printf("counted %g\n", seen.back()); });
+  const ForeignStream foreign;
+  static const Stream& stream = *new Stream(context.adopt_stream(card, foreign.native));
+  count(good, stream);
+  context.copy(Tensor(seen), counts, stream);
+}
+
+TEST_CASE("an exit finishes the work of a caller's stream that is gone") {
+  const Finished finished = run_case("", "exit after destroying a caller's busy stream");
+  CHECK(finished.err == "");
+  CHECK_THAT(finished.out, contains("counted 1"));
+  CHECK(finished.status == 0);
+}
+
+TEST_CASE_METHOD(WithCounts, "a destroyed stream's bad index is for the events behind it") {
+  Stream stream = context.stream(card);
+  const Event early = stream.record();
+  count(bad, stream);
+  const Event late = stream.record();
+  stream = {};
+  early.wait();
+  check_refused(KY_ERROR_INDEX, {"9"}, [&] { late.wait(); });
+  synchronize();
 }
 
 TEST_CASE_METHOD(WithCounts, "a first use can be captured and the graph run many times") {

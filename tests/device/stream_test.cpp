@@ -228,12 +228,50 @@ TEST_CASE_METHOD(WithStream, "one stream can follow another") {
 TEST_CASE_METHOD(WithStream, "dropping a busy stream waits for it, and its events live on") {
   open(GENERATE("cpu", "toy"));
   for (int i = 0; i < 5; ++i) add_product(stream);
+  const Event before = stream.record();
   count(*bad);
   const Event event = stream.record();
   stream = {};
   CHECK(event.ready());
-  event.wait();
   CHECK(products() == 5);
+  before.wait();
+  check_refused(KY_ERROR_INDEX, {"9"}, [&] { event.wait(); });
+  synchronize();
+}
+
+TEST_CASE_METHOD(WithStream, "an error outlives its stream until a wait for all streams") {
+  open(GENERATE("cpu", "toy"));
+  if (GENERATE(false, true)) add_product(stream);
+  count(*bad);
+  const auto event = GENERATE(false, true) ? std::optional(stream.record()) : std::nullopt;
+  stream = {};
+  check_refused(KY_ERROR_INDEX, {"9", "size of 3"}, [] { synchronize(); });
+  synchronize();
+  if (event) event->wait();
+}
+
+TEST_CASE_METHOD(WithStream, "the errors of many destroyed streams are counted, and few are kept") {
+  open(GENERATE("cpu", "toy"));
+  for (int i = 0; i < 200; ++i) {
+    count(*bad);
+    stream = context.stream(counts->device());
+  }
+  check_refused(KY_ERROR_INDEX, {"size of 3", "the first of 136 errors"}, [] { synchronize(); });
+  int kept = 0;
+  while (kept < 200 && ky_synchronize() == KY_ERROR_INDEX) ++kept;
+  CHECK(kept == 64);
+}
+
+TEST_CASE_METHOD(WithStream, "the loss of a device is told once for a stream that is destroyed") {
+  open("toy");
+  add_product(stream);
+  controls->lost = true;
+  const bool waited = GENERATE(false, true);
+  if (waited) CHECK(ky_stream_wait(stream.get()) == KY_ERROR_DEVICE);
+  stream = {};
+  if (!waited) CHECK(ky_synchronize() == KY_ERROR_DEVICE);
+  CHECK(ky_synchronize() == KY_OK);
+  controls->lost = false;
 }
 
 TEST_CASE_METHOD(WithStream, "many threads can share a stream") {
@@ -332,16 +370,25 @@ TEST_CASE_METHOD(WithStream,
   CHECK(products() == 1);
 }
 
-TEST_CASE("a process that exits with a busy stream finishes its work first") {
-  const std::string place = GENERATE("cpu", "toy");
-  const Sandbox sandbox;
-  // It leaves its stream's thread behind on purpose.
-  const Finished finished = sandbox.run(
+/// It leaves its stream's thread behind on purpose.
+Finished run_leaver(const std::string& arguments) {
+  return Sandbox().run(
       "TSAN_OPTIONS=\"$TSAN_OPTIONS report_thread_leaks=0\" KERNELYARD_ISOLATE=0 KERNELYARD_TUNE=0 "
       "KERNELYARD_PLUGIN_PATH=" +
-      quote(KY_TOY) + " " + quote(KY_LEAVER) + " " + place);
+      quote(KY_TOY) + " " + quote(KY_LEAVER) + " " + arguments);
+}
+
+TEST_CASE("a process that exits with a busy stream finishes its work first") {
+  const Finished finished = run_leaver(GENERATE("cpu", "toy"));
   CHECK(finished.err == "");
   CHECK(finished.out == "3840\n");
+  CHECK(finished.status == 0);
+}
+
+TEST_CASE("an exit prints each error that nobody has waited for") {
+  const Finished finished = run_leaver(GENERATE("cpu", "toy") + std::string(" failing"));
+  CHECK_THAT(finished.err, contains("nobody waited") && contains(" 71") && contains(" 72"));
+  CHECK(std::ranges::count(finished.err, '\n') == 2);
   CHECK(finished.status == 0);
 }
 

@@ -1,5 +1,8 @@
 // Streams, events and graph capture.
+#include <algorithm>
 #include <chrono>
+#include <cstdio>
+#include <cstdlib>
 #include <utility>
 
 #include "cuda/emulator/machine.hpp"
@@ -15,6 +18,20 @@ namespace ky::emulator {
 namespace {
 
 thread_local cudaStreamCaptureMode capture_mode = cudaStreamCaptureModeGlobal;
+
+/// What each handle names. As with a real driver, a new stream may get the handle of a destroyed
+/// one whose work goes on. The first three are null, cudaStreamLegacy and cudaStreamPerThread.
+constexpr std::size_t default_handles = 3;
+auto& streams_by_handle = *new std::vector<CUstream_st*>(default_handles);
+
+/// A real driver may crash here too.
+CUstream_st& named_by(cudaStream_t handle) {
+  const auto number = reinterpret_cast<std::uintptr_t>(handle);
+  if (number < default_handles) return *card_at(current_device()).default_stream;
+  if (CUstream_st* stream = streams_by_handle.at(number)) return *stream;
+  std::fputs("CUDA emulator: a stream was used after its destruction\n", stderr);
+  std::abort();
+}
 
 void reach(const Mark& mark);
 
@@ -64,12 +81,9 @@ void wait_for(const CUevent_st& event) {
 }  // namespace
 
 CUstream_st& usable(cudaStream_t stream) {
-  // Null, cudaStreamLegacy and cudaStreamPerThread.
-  if (reinterpret_cast<std::uintptr_t>(stream) <= 2) {
-    stream = card_at(current_device()).default_stream;
-  }
-  require_alive(stream->device);
-  return *stream;
+  CUstream_st& named = named_by(stream);
+  require_alive(named.device);
+  return named;
 }
 
 void enqueue(CUstream_st& stream, Step step) {
@@ -110,12 +124,19 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
   return api_call([&] {
     // A stream that waits for the default stream is not modelled.
     require(flags == cudaStreamNonBlocking, cudaErrorInvalidValue);
-    *stream = &machine().streams.emplace_back(CUstream_st{current_device()});
+    auto& all = streams_by_handle;
+    auto slot = std::find(all.begin() + default_handles, all.end(), nullptr);
+    if (slot == all.end()) slot = all.insert(slot, nullptr);
+    *slot = &machine().streams.emplace_back(CUstream_st{current_device()});
+    *stream = reinterpret_cast<cudaStream_t>(slot - all.begin());
   });
 }
 
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
-  return api_call([&] { stream->destroyed = true; });
+  return api_call([&] {
+    named_by(stream).destroyed = true;
+    streams_by_handle[reinterpret_cast<std::uintptr_t>(stream)] = nullptr;
+  });
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
@@ -200,10 +221,11 @@ cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mo
 
 cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
   return api_call([&] {
-    CUgraph_st captured = std::exchange(stream->captured, {});
-    require(std::exchange(stream->capture, cudaStreamCaptureStatusNone) ==
-                cudaStreamCaptureStatusActive,
-            cudaErrorStreamCaptureInvalidated);
+    CUstream_st& named = named_by(stream);
+    CUgraph_st captured = std::exchange(named.captured, {});
+    require(
+        std::exchange(named.capture, cudaStreamCaptureStatusNone) == cudaStreamCaptureStatusActive,
+        cudaErrorStreamCaptureInvalidated);
     *graph = new CUgraph_st(std::move(captured));
   });
 }
