@@ -74,6 +74,7 @@ add_library(kernelyard SHARED
   runtime/stream.cpp
   runtime/system.cpp
   runtime/thread_limit.cpp
+  runtime/thread_setting.cpp
   runtime/thread_supply.cpp
   runtime/threads.cpp
   text.cpp)

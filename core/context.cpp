@@ -21,16 +21,16 @@ ThreadLimit limit_without_option(const Options& options) {
 Context::Context(const ky_options& given)
     : options_(Options::from_environment(given)),
       yard_(std::make_shared<Yard>(options_)),
-      own_threads_(checked_threads(given.threads, "option threads")),
-      fallback_(limit_without_option(options_)),
+      threads_(checked_threads(given.threads, "option threads"), nullptr,
+               limit_without_option(options_)),
       host_(options_.executor, options_.verbose) {}
 
 Context::Context(const Context& parent, const ky_options& given)
-    : parent_(parent.shared_from_this()),
-      options_(parent.options_.overridden_by(given)),
+    : options_(parent.options_.overridden_by(given)),
       yard_(parent.yard_),
-      own_threads_(checked_threads(given.threads, "option threads")),
-      fallback_(given.executor != nullptr ? limit_without_option(options_) : ThreadLimit{0, ""}),
+      threads_(checked_threads(given.threads, "option threads"),
+               given.executor != nullptr ? nullptr : &parent.threads_,
+               given.executor != nullptr ? limit_without_option(options_) : ThreadLimit{}),
       host_(options_.executor, options_.verbose) {
   if (given.plugin_path != nullptr || given.cache_dir != nullptr) {
     fail(KY_ERROR_VALUE, "a derived context shares its parent's plugin_path and cache_dir");
@@ -49,9 +49,7 @@ Context& Context::create_default() {
 }
 
 ThreadLimit Context::thread_limit() const {
-  if (is_forked_child()) return {1, "fork"};
-  if (const int own = own_threads_; own != 0) return {own, "option"};
-  return fallback_.count != 0 ? fallback_ : parent_->thread_limit();
+  return is_forked_child() ? ThreadLimit{1, "fork"} : threads_.limit();
 }
 
 std::optional<Binding> Context::first_to_accept(const Choice& choice,
@@ -78,7 +76,7 @@ bool Context::accepts(const Request& request, ky_type type) const {
 
 Binding Context::bind(const Request& request, Effort effort,
                       std::shared_ptr<const Choice>* kept) const {
-  auto key = key_for(request, request.home != nullptr ? 1 : threads());
+  auto key = key_for(request, request.home != nullptr ? 1 : threads_.count());
   const auto* entry = table_.find(key);
   if ((entry == nullptr || entry->serial_winner == nullptr) && !host_.threads().available()) {
     key.thread_limit = 1;

@@ -9,7 +9,7 @@
 #include "options.hpp"
 #include "registry/registry.hpp"
 #include "runtime/host.hpp"
-#include "runtime/thread_limit.hpp"
+#include "runtime/thread_setting.hpp"
 
 namespace ky::core {
 
@@ -38,12 +38,12 @@ class Context : public std::enable_shared_from_this<Context> {
   [[nodiscard]] const Host& host() const { return host_; }
   [[nodiscard]] Yard& yard() const { return *yard_; }
   [[nodiscard]] ThreadLimit thread_limit() const;
-  void set_threads(int threads) { own_threads_ = threads; }
+  void set_threads(int threads) { threads_.set(threads); }
 
   /// Runs a problem whose class has a settled choice with one thread, if that kernel accepts it.
   /// False means that nothing was written, and the call should take the general path.
   [[gnu::always_inline]] bool run_known(const Request request) const {
-    const auto* entry = table_.find(key_for(request, threads()));
+    const auto* entry = table_.find(key_for(request, threads_.count()));
     if (entry == nullptr || entry->serial_winner == nullptr) return false;
     const Kernel& kernel = *entry->serial_winner;
     const ky_call call{sizeof call, kernel.origin, request.problem, host_.table(), 1, nullptr};
@@ -63,13 +63,6 @@ class Context : public std::enable_shared_from_this<Context> {
  private:
   static Context& create_default();
 
-  [[nodiscard]] int threads() const {
-    for (const Context* context = this;; context = context->parent_.get()) {
-      if (const int own = context->own_threads_.load(std::memory_order_relaxed)) return own;
-      if (context->fallback_.count != 0) return context->fallback_.count;
-    }
-  }
-
   [[nodiscard]] SelectionTable::Key key_for(const Request& request, int thread_limit) const {
     return {request.op, request.key, yard_->registry.generation(),
             static_cast<std::uint16_t>(thread_limit),
@@ -88,11 +81,9 @@ class Context : public std::enable_shared_from_this<Context> {
 
   static inline std::atomic<Context*> default_context{nullptr};
 
-  std::shared_ptr<const Context> parent_;
   Options options_;
   std::shared_ptr<Yard> yard_;
-  std::atomic<int> own_threads_;  ///< 0 if not set
-  ThreadLimit fallback_;          ///< a count of 0 defers to the parent
+  ThreadSetting threads_;
   Host host_;
   mutable SelectionTable table_;
   AtomicList<std::tuple<const Operation*, const Device*, std::uint32_t>, Field> fields_;

@@ -248,11 +248,12 @@ char* for_caller(const std::string& text) {
 void report_at_exit(const Context& context, bool is_default) {
   const auto file = environment("KERNELYARD_REPORT");
   if (!file) return;
+  auto kept = context.shared_from_this();  // before the lock, which destroying a context takes
   const auto lock = lock_state();
   if (exit_report == nullptr) {
     exit_report = new ExitReport{nullptr, std::filesystem::absolute(*file), getpid()};
   }
-  if (is_default || !exit_report->context) exit_report->context = context.shared_from_this();
+  if (is_default || !exit_report->context) exit_report->context.swap(kept);
 }
 
 }  // namespace ky::core

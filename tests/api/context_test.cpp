@@ -1,7 +1,9 @@
 // Options, plugins, choices and the report, and the rules of the C boundary.
 #include <cstdlib>
+#include <utility>
 
 #include "api/fixture.hpp"
+#include "support/heap.hpp"
 #include "support/report.hpp"
 
 namespace ky::test {
@@ -153,6 +155,34 @@ TEST_CASE_METHOD(Fresh, "an option beats the environment and a derived context i
   CHECK(inherited.threads() == 3);
   derived.set_threads(0);
   CHECK(derived.threads() == 3);
+}
+
+TEST_CASE_METHOD(Fresh, "a chain of derived contexts keeps only those that are in use") {
+  Context older = context.with({.plugins = "scalar"}), newer = older.with({});
+  const std::int64_t before = heap_bytes();
+  for (int i = 0; i < 20'000; ++i) older = std::exchange(newer, newer.with({}));
+  CHECK(heap_bytes() - before < 64 << 10);
+  CHECK(field(multiply(newer), "/plugin") == "scalar");
+  context.set_threads(7);
+  CHECK(newer.threads() == 7);
+}
+
+TEST_CASE_METHOD(Fresh, "a thread limit is inherited through contexts that are gone") {
+  context.set_threads(2);
+  const Context open = context.with({}).with({}), fixed = context.with({.threads = 3}).with({});
+  const Context own = open.with({.threads = 4}), below_own = own.with({}), beside = open.with({});
+  const auto limits = [&] {
+    return std::array{open.threads(), fixed.threads(), below_own.threads(), beside.threads()};
+  };
+  CHECK(limits() == std::array{2, 3, 4, 2});
+  context.set_threads(5);
+  CHECK(limits() == std::array{5, 3, 4, 5});
+  own.set_threads(0);
+  fixed.set_threads(6);
+  fixed.set_threads(0);
+  CHECK(limits() == std::array{5, 3, 5, 5});
+  context = {};
+  CHECK(limits() == std::array{5, 3, 5, 5});
 }
 
 TEST_CASE_METHOD(Fresh, "a call can be prepared without data and checks its operands when run") {
