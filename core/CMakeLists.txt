@@ -59,6 +59,7 @@ add_library(kernelyard SHARED
   registry/elf_file.cpp
   registry/helper_process.cpp
   registry/isolation.cpp
+  registry/libraries.cpp
   registry/plugin.cpp
   registry/registry.cpp
   runtime/cgroup.cpp

@@ -105,7 +105,8 @@ class Selector {
       if (reason != nullptr) declined_.push_back({.kernel = kernel, .rejected = reason});
 
       if (std::exchange(last, kernel->plugin) == kernel->plugin) continue;
-      key_.field += text("{}@{} ", last->name, last->build);
+      key_.field +=
+          text("{}@{}{}{} ", last->name, last->build, last->linked_builds, last->examined_builds);
       if (binding.device == nullptr) continue;
       key_.field +=
           text("{} {} ", binding.stages() ? "staged to" : "on", binding.device->identity());
@@ -139,8 +140,7 @@ class Selector {
     candidates_.push_back({&kernel, 1, serial});
   }
 
-  /// An entry lists only kernels that passed verification on this CPU, in these very builds. But a
-  /// program may put a plugin together anew in each run, so those in memory are verified again.
+  /// An entry lists only kernels that passed verification on this CPU, in these very builds.
   [[nodiscard]] std::optional<Choice> cached() {
     if (options_.tune == Tune::force) return std::nullopt;
     const auto entry = yard_.cache.find(key_);
@@ -154,7 +154,7 @@ class Selector {
         return other.kernel->name == line.kernel && other.kernel->plugin->name == line.plugin;
       });
       if (match == candidates_.end()) continue;
-      const bool vouched_for = match->kernel->plugin->in_memory == nullptr;
+      const bool vouched_for = match->kernel->plugin->can_be_vouched_for();
       if (!vouched_for && line.rejected.empty() && !verifier_.fault(*match->kernel).empty()) {
         return std::nullopt;
       }

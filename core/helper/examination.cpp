@@ -6,6 +6,7 @@
 #include "error.hpp"
 #include "helper/strict_host.hpp"
 #include "ops/sweep.hpp"
+#include "registry/libraries.hpp"
 #include "registry/registry.hpp"
 #include "text.hpp"
 
@@ -126,12 +127,25 @@ class Examination {
   std::map<ky_type, Sweep> sweeps_;
 };
 
+/// Those that have come since `before`, for the plugin or in the course of its work.
+void list_libraries(const std::vector<std::string>& before, const char* plugin,
+                    Progress& progress) {
+  std::vector<std::string> added = loaded_libraries();
+  std::erase_if(added, [&](auto& file) { return file == plugin || contains(before, file); });
+  const std::string list = join(with_lookalikes(added), {"\0", 1});
+  progress.libraries = list;
+  if (progress.libraries.view().size() < list.size()) return;
+  progress.finding.library_bytes = static_cast<int>(list.size());
+}
+
 }  // namespace
 
 void examine(const char* path, int kernel, Progress& progress) {
   Examination examination(progress);
   try {
+    const std::vector<std::string> before = loaded_libraries();
     examination.run(path, kernel);
+    list_libraries(before, path, progress);
   } catch (const std::bad_alloc&) {
     examination.conclude(Outcome::unsure, text("ran out of memory {}", progress.doing.view()));
   } catch (const std::exception& error) {

@@ -11,6 +11,7 @@ namespace ky::core {
 struct Progress {
   Finding finding;
   FixedText<512> doing;  ///< completes "it crashed ..."
+  FixedText<most_library_bytes> libraries;
   std::atomic<int> stage{
       0};  ///< loading is a stage, and so is each kernel; each has the time limit
   bool finished = false;

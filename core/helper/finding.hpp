@@ -29,6 +29,8 @@ class FixedText {
 /// Stands for a kernel's number when the helper is to verify them all, up to the first that fails.
 inline constexpr int every_kernel = -1;
 
+inline constexpr int most_library_bytes = 256 << 10;
+
 struct Finding {
   enum class Outcome {
     passed,
@@ -46,7 +48,14 @@ struct Finding {
   ky_type type = 0;
   int problems = 0;  ///< how many it got right
 
+  /// The size of the list of the plugin's libraries, which follows on the pipe with zeros between
+  /// its names. It is -1 if the examination ended before it could make that.
+  int library_bytes = -1;
+
   [[nodiscard]] bool bad() const { return outcome >= Outcome::failed; }
+
+  /// Whether it holds for as long as the plugin and the listed libraries stay as they are.
+  [[nodiscard]] bool lasts() const { return outcome != Outcome::unsure && library_bytes >= 0; }
 };
 
 }  // namespace ky::core

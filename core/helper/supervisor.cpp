@@ -1,5 +1,5 @@
 // The helper program's work: it examines a plugin in a child, under a time limit, and writes the
-// Finding to standard output.
+// Finding and the list of its libraries to standard output.
 //
 // The host can't watch that child itself, since it may ignore SIGCHLD or reap every child it has.
 #include <poll.h>
@@ -117,5 +117,7 @@ extern "C" KY_API int ky_private_helper_main(const char* path, const char* kerne
   if (shared == MAP_FAILED) return 1;
   progress = new (shared) Progress;
   const Finding finding = supervise(path, std::atoi(kernel), std::atof(seconds));
-  return write(STDOUT_FILENO, &finding, sizeof finding) == sizeof finding ? 0 : 1;
+  if (write(STDOUT_FILENO, &finding, sizeof finding) != sizeof finding) return 1;
+  const std::string_view list = progress->libraries.view();
+  return write(STDOUT_FILENO, list.data(), list.size()) == std::ssize(list) ? 0 : 1;
 }

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <system_error>
 
@@ -63,10 +64,20 @@ int spawn(char* const* argv, char* const* envp, int output, bool show_errors, pi
   return error;
 }
 
+/// It can't read to the end, since a child that the host has forked may hold the pipe open.
+bool read_exactly(int pipe, void* to, std::size_t bytes) {
+  for (std::size_t done = 0; done < bytes;) {
+    const ssize_t count =
+        TEMP_FAILURE_RETRY(read(pipe, static_cast<char*>(to) + done, bytes - done));
+    if (count <= 0) return false;
+    done += count;
+  }
+  return true;
+}
+
 }  // namespace
 
-Finding ask_helper(const HelperJob& job) {
-  static_assert(sizeof(Finding) <= PIPE_BUF, "so that it arrives whole or not at all");
+HelperAnswer ask_helper(const HelperJob& job) {
   const std::string helper = installed_plugin_folder() / "kernelyard-verify";
   std::vector<std::string> command{helper, core_library_path(), job.plugin,
                                    std::to_string(job.kernel), std::to_string(job.seconds)};
@@ -74,17 +85,19 @@ Finding ask_helper(const HelperJob& job) {
   const std::vector<char*> argv = null_terminated(command), envp = null_terminated(variables);
 
   Finding finding;
+  std::string list(most_library_bytes, '\0');
   pid_t process = 0;
   std::array<int, 2> ends{-1, -1};
   const int error = pipe2(ends.data(), O_CLOEXEC) != 0
                         ? errno
                         : spawn(argv.data(), envp.data(), ends[1], job.show_output, process);
   close(ends[1]);
-  const bool answered =
-      error == 0 && TEMP_FAILURE_RETRY(read(ends[0], &finding, sizeof finding)) == sizeof finding;
+  const auto list_bytes = [&] { return std::clamp(finding.library_bytes, 0, most_library_bytes); };
+  const bool answered = error == 0 && read_exactly(ends[0], &finding, sizeof finding) &&
+                        read_exactly(ends[0], list.data(), list_bytes());
   close(ends[0]);
   if (error == 0) TEMP_FAILURE_RETRY(waitpid(process, nullptr, 0));
-  if (answered) return finding;
+  if (answered) return {finding, split(list.substr(0, list_bytes()), '\0')};
   if (error == ENOMEM) throw std::bad_alloc();
 
   finding = {};
@@ -92,7 +105,7 @@ Finding ask_helper(const HelperJob& job) {
       "could not be verified, as the helper {} {}; KERNELYARD_ISOLATE=0 verifies in this process",
       helper,
       error == 0 ? "gave no answer" : "did not start: " + std::generic_category().message(error));
-  return finding;
+  return {finding};
 }
 
 }  // namespace ky::core

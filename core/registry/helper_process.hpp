@@ -2,6 +2,8 @@
 #pragma once
 
 #include <filesystem>
+#include <string>
+#include <vector>
 
 #include "helper/finding.hpp"
 
@@ -14,7 +16,12 @@ struct HelperJob {
   bool show_output = false;  ///< what the plugin prints goes to the host's standard error
 };
 
+struct HelperAnswer {
+  Finding finding;
+  std::vector<std::string> libraries;
+};
+
 /// A helper that can't be started, or that says nothing, is an unsure finding.
-Finding ask_helper(const HelperJob& job);
+HelperAnswer ask_helper(const HelperJob& job);
 
 }  // namespace ky::core

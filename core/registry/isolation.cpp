@@ -1,11 +1,14 @@
 #include "registry/isolation.hpp"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <set>
 
 #include "registry/cpu.hpp"
 #include "registry/helper_process.hpp"
+#include "registry/libraries.hpp"
 #include "registry/registry.hpp"
 #include "runtime/folder.hpp"
 #include "runtime/system.hpp"
@@ -17,11 +20,25 @@ namespace {
 constexpr std::size_t most_verdicts = 1024;
 
 /// One line that changes with any write to the file, even one that restores its size and date.
-std::string identity_of(const Plugin& plugin) {
+std::string identity_of(const std::string& path) {
   struct stat file {};
-  stat(plugin.path.c_str(), &file);
-  return text("{} {} {} {}.{} {}.{}\n", plugin.build, file.st_ino, file.st_size,
-              file.st_mtim.tv_sec, file.st_mtim.tv_nsec, file.st_ctim.tv_sec, file.st_ctim.tv_nsec);
+  stat(path.c_str(), &file);
+  return text("{} {} {}.{} {}.{}\n", file.st_ino, file.st_size, file.st_mtim.tv_sec,
+              file.st_mtim.tv_nsec, file.st_ctim.tv_sec, file.st_ctim.tv_nsec);
+}
+
+timespec time_of_day() {
+  timespec time{};
+  clock_gettime(CLOCK_REALTIME, &time);
+  return time;
+}
+
+/// A file whose server's clock is ahead is not taken for one that has just changed.
+bool has_changed_since(const timespec& start, const std::string& path) {
+  const auto order = [](const timespec& time) { return std::pair(time.tv_sec, time.tv_nsec); };
+  struct stat file {};
+  return stat(path.c_str(), &file) == 0 && order(file.st_ctim) > order(start) &&
+         order(file.st_ctim) <= order(time_of_day());
 }
 
 std::string objection_in(const Finding& finding) {
@@ -30,9 +47,22 @@ std::string objection_in(const Finding& finding) {
   return kernel.empty() ? std::string(reason) : text("its kernel {} {}", kernel, reason);
 }
 
-/// The fingerprint keeps a file that was cut short from reading as a pass.
-std::string verdict_text(const std::string& identity, const std::string& objection) {
-  return text("{}{}\n{}", identity, fingerprint(objection), objection);
+/// The plugin's identity, a seal, and then the objection and the libraries with zeros between them.
+/// The seal breaks if a library changes, or if the text is cut short.
+std::string text_of(const Verdict& verdict, const Plugin& plugin) {
+  const std::string body = verdict.objection + '\0' + join(verdict.libraries, {"\0", 1});
+  std::string sealed = body;
+  for (const std::string& library : verdict.libraries) sealed += identity_of(library);
+  if (!verdict.libraries.empty()) sealed += identity_of("/etc/ld.so.cache");
+  return text("{} {}{}\n{}", plugin.build, identity_of(plugin.path), fingerprint(sealed), body);
+}
+
+/// Nothing unless it still holds.
+std::optional<Verdict> verdict_in(const std::string& kept, const Plugin& plugin) {
+  const std::size_t start = kept.find('\n', kept.find('\n') + 1) + 1, end = kept.find('\0', start);
+  if (end == std::string::npos) return std::nullopt;
+  const Verdict verdict{kept.substr(start, end - start), split(kept.substr(end), '\0')};
+  return text_of(verdict, plugin) == kept ? std::optional(verdict) : std::nullopt;
 }
 
 }  // namespace
@@ -42,46 +72,63 @@ Isolation::Isolation(const Options& options)
 
 std::filesystem::path Isolation::verdict_file(const Plugin& plugin) const {
   const std::string key =
-      text("{} {} {}", this_cpu().identity(), core_build(), plugin.path.string());
+      text("{} {} {} {} {}", this_cpu().identity(), core_build(), builds_of(core_libraries()),
+           environment("LD_LIBRARY_PATH").value_or(""), plugin.path.string());
   return cache_dir_ / "verdicts" / text("{}-{}.txt", plugin.name, fingerprint(key));
 }
 
-std::string Isolation::objection(const Plugin& plugin) const {
+Verdict Isolation::verdict_on(const Plugin& plugin) const {
   if (!enabled_) return {};
-  const std::string identity = identity_of(plugin);
   if (const auto kept = cache_dir_.empty() ? std::nullopt : read_file(verdict_file(plugin))) {
-    std::string reason = kept->substr(std::min(verdict_text(identity, "").size(), kept->size()));
-    if (*kept == verdict_text(identity, reason)) return reason;
+    if (auto verdict = verdict_in(*kept, plugin)) return *std::move(verdict);
   }
-  const Finding finding = ask_helper({plugin.path, every_kernel, seconds_});
-  if (identity_of(plugin) != identity) return "changed while it was being verified";
-  remember(plugin, identity, finding);
-  return objection_in(finding);
+  const std::string identity = identity_of(plugin.path);
+  const timespec start = time_of_day();
+  const HelperAnswer answer = ask_helper({plugin.path, every_kernel, seconds_});
+  if (identity_of(plugin.path) != identity) return {"changed while it was being verified"};
+  Verdict verdict{objection_in(answer.finding), answer.libraries};
+  if (answer.finding.lasts()) remember(plugin, verdict, start);
+  return verdict;
 }
 
 std::vector<Finding> Isolation::check(const Plugin& plugin) const {
-  const std::string identity = identity_of(plugin);
+  const std::string identity = identity_of(plugin.path);
+  const timespec start = time_of_day();
   std::vector<Finding> findings;
+  std::set<std::string> libraries;
   do {
-    findings.push_back(
-        ask_helper({plugin.path, static_cast<int>(findings.size()), seconds_, true}));
+    const HelperAnswer answer =
+        ask_helper({plugin.path, static_cast<int>(findings.size()), seconds_, true});
+    findings.push_back(answer.finding);
+    libraries.insert(answer.libraries.begin(), answer.libraries.end());
   } while (!findings.back().kernel.view().empty() &&
            std::ssize(findings) < findings.front().kernel_count);
 
   const auto bad = std::find_if(findings.begin(), findings.end(), [](auto& f) { return f.bad(); });
-  remember(plugin, identity, bad != findings.end() ? *bad : findings.front());
+  const bool lasts =
+      std::all_of(findings.begin(), findings.end(), [](auto& each) { return each.lasts(); });
+  if (lasts && identity_of(plugin.path) == identity) {
+    const std::string objection = bad != findings.end() ? objection_in(*bad) : "";
+    remember(plugin, {objection, {libraries.begin(), libraries.end()}}, start);
+  } else if (!cache_dir_.empty()) {
+    unlink(verdict_file(plugin).c_str());
+  }
   return findings;
 }
 
 // A verdict that can't be kept costs the next process some time, and nothing else.
-void Isolation::remember(const Plugin& plugin, const std::string& identity,
-                         const Finding& finding) const try {
-  if (cache_dir_.empty() || finding.outcome == Finding::Outcome::unsure) return;
+void Isolation::remember(const Plugin& plugin, const Verdict& verdict, const timespec& start) const
+    try {
+  if (cache_dir_.empty()) return;
+  const std::string contents = text_of(verdict, plugin);
+  for (const std::string& library : verdict.libraries) {
+    if (has_changed_since(start, library)) return;
+  }
   const std::filesystem::path file = verdict_file(plugin);
   std::filesystem::create_directories(file.parent_path());
   remove_stale_drafts(file.parent_path());
   remove_oldest(file.parent_path(), {.suffix = ".txt"}, most_verdicts);
-  write_file(file, verdict_text(identity, objection_in(finding)));
+  write_file(file, contents);
 } catch (const std::system_error&) {
   return;
 }

@@ -1,8 +1,12 @@
 // Keeps a plugin out of the host until a helper process has loaded and verified it.
 //
-// Each verdict is a small file in the cache folder, named for the plugin's path, the CPU and the
-// core's build. It holds only for as long as the plugin's file is untouched.
+// Each verdict is a small file in the cache folder, named for the plugin's path, the CPU, the
+// core's build and the loader's search path. It holds only for as long as the plugin's file is
+// untouched, and so are the libraries that it used and the places where others could be found in
+// their stead.
 #pragma once
+
+#include <ctime>
 
 #include "helper/finding.hpp"
 #include "options.hpp"
@@ -10,12 +14,17 @@
 
 namespace ky::core {
 
+struct Verdict {
+  std::string objection;               ///< why the plugin must not be loaded, or nothing
+  std::vector<std::string> libraries;  ///< the files that this depends on, or would if they existed
+};
+
 class Isolation {
  public:
   explicit Isolation(const Options& options);
 
-  /// Why an inspected plugin must not be loaded, or nothing. It may wait for seconds.
-  [[nodiscard]] std::string objection(const Plugin& plugin) const;
+  /// For an inspected plugin. It may wait for seconds.
+  [[nodiscard]] Verdict verdict_on(const Plugin& plugin) const;
 
   /// Examines each kernel in a process of its own, whatever was found before, and renews the
   /// verdict. A finding that names no kernel is about the whole plugin, and comes last.
@@ -23,7 +32,7 @@ class Isolation {
 
  private:
   [[nodiscard]] std::filesystem::path verdict_file(const Plugin& plugin) const;
-  void remember(const Plugin& plugin, const std::string& identity, const Finding& finding) const;
+  void remember(const Plugin& plugin, const Verdict& verdict, const timespec& start) const;
 
   bool enabled_;
   int seconds_;

@@ -15,6 +15,8 @@
 #include "error.hpp"
 #include "registry/cpu.hpp"
 #include "registry/elf_file.hpp"
+#include "registry/libraries.hpp"
+#include "registry/registry.hpp"
 #include "runtime/fence.hpp"
 #include "runtime/fork.hpp"
 #include "runtime/fork_delay.hpp"
@@ -172,8 +174,18 @@ void Plugin::inspect(const ky_manifest& manifest) {
 }
 
 std::unique_ptr<Plugin> Plugin::again() const {
-  return in_memory != nullptr ? std::make_unique<Plugin>(*in_memory)
-                              : std::make_unique<Plugin>(path);
+  auto fresh =
+      in_memory != nullptr ? std::make_unique<Plugin>(*in_memory) : std::make_unique<Plugin>(path);
+  fresh->installed = installed;
+  fresh->examined_builds = examined_builds;
+  return fresh;
+}
+
+void Plugin::note_libraries() {
+  const std::vector<std::string> own = libraries_linked_by(path);
+  const auto is_shared = [](const std::string& file) { return contains(core_libraries(), file); };
+  is_self_contained = std::all_of(own.begin(), own.end(), is_shared) && !may_open_libraries(path);
+  if (!installed || !is_self_contained) linked_builds = builds_of(own);
 }
 
 void Plugin::load() {
@@ -186,6 +198,7 @@ void Plugin::load() {
     if (may_load_later) return reject(*table.error != '\0' ? table.error : "refuses to load");
     kernels = list_kernels(table, *this);
     if (in_memory != nullptr) build = build_of(kernels);
+    if (in_memory == nullptr) note_libraries();
     own_driver = table.driver;
     if (own_driver != nullptr) {
       if (device.empty()) fail(KY_ERROR_PLUGIN, "has a driver, but its manifest names no device");

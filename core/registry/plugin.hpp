@@ -31,7 +31,13 @@ struct Plugin {
   std::string name;            ///< the file's stem, if there is no manifest to tell
   std::filesystem::path path;  ///< empty for one in memory
   const ky_plugin* in_memory = nullptr;
+  bool installed = false;  ///< beside the core, and trusted like it
   std::string build;
+
+  /// The builds of the libraries that it links in this process, and that it took into the helper.
+  std::string linked_builds, examined_builds;
+  bool is_self_contained = false;  ///< a file that needs no library but the core's, and opens none
+
   Status status = Status::inspected;
   std::string reason;
   bool may_load_later = false;  ///< the reason lies outside the file, as with a missing library
@@ -68,7 +74,15 @@ struct Plugin {
     return status == Status::idle || status == Status::loaded;
   }
 
+  /// Whether its kernels may be trusted because they passed in another process. The builds above
+  /// can't tell of all that a plugin may open, nor of one that a program puts together anew in each
+  /// run. An installed driver has its version to tell.
+  [[nodiscard]] bool can_be_vouched_for() const {
+    return is_self_contained || (installed && !device.empty());
+  }
+
  private:
+  void note_libraries();
   void inspect(const ky_manifest& manifest);
 };
 

@@ -8,6 +8,7 @@
 
 #include "registry/cpu.hpp"
 #include "registry/elf_file.hpp"
+#include "registry/libraries.hpp"
 #include "runtime/folder.hpp"
 #include "runtime/fork.hpp"
 #include "runtime/fork_delay.hpp"
@@ -26,6 +27,7 @@ void identify_cpu_and_core() {
   const ForkDelay delay;
   this_cpu();
   core_build();
+  core_libraries();
 }
 
 /// An installed plugin for a device, until it has started, yields its name to another build.
@@ -68,6 +70,11 @@ const fs::path& core_library_path() {
 const std::string& core_build() {
   static const std::string& build = *new std::string(ElfFile::build_of(core_library_path()));
   return build;
+}
+
+const std::vector<std::string>& core_libraries() {
+  static const auto& files = *new std::vector(libraries_linked_by(core_library_path()));
+  return files;
 }
 
 fs::path installed_plugin_folder() { return core_library_path().parent_path() / "kernelyard"; }
@@ -114,13 +121,14 @@ const Plugin& Registry::add(const ky_plugin& table) {
 const Plugin& Registry::admit(std::unique_ptr<Plugin> plugin, Trust trust) {
   auto lock = lock_state();
   if (const Plugin* twin = find_twin(*plugin)) return *twin;
-  const bool installed = trust == Trust::given && plugin->in_memory == nullptr;
-  if (plugin->status == Plugin::Status::inspected && installed && !plugin->device.empty()) {
+  plugin->installed = trust == Trust::given && plugin->in_memory == nullptr;
+  if (plugin->status == Plugin::Status::inspected && plugin->installed && !plugin->device.empty()) {
     plugin->leave_idle();
   } else if (plugin->status == Plugin::Status::inspected) {
     lock.unlock();
-    std::string objection = trust == Trust::given ? "" : isolation_.objection(*plugin);
-    objection.empty() ? plugin->load() : plugin->reject(std::move(objection));
+    const Verdict verdict = trust == Trust::given ? Verdict() : isolation_.verdict_on(*plugin);
+    plugin->examined_builds = builds_of(verdict.libraries);
+    verdict.objection.empty() ? plugin->load() : plugin->reject(verdict.objection);
     lock.lock();
     if (const Plugin* twin = find_twin(*plugin)) return *twin;
   }

@@ -15,6 +15,9 @@ const std::filesystem::path& core_library_path();
 /// Differs between builds of it.
 const std::string& core_build();
 
+/// The files that it links.
+const std::vector<std::string>& core_libraries();
+
 /// What lies here is a part of the install, and is trusted like the core itself.
 std::filesystem::path installed_plugin_folder();
 

@@ -22,6 +22,25 @@ set_target_properties(rogue_parent PROPERTIES
 target_link_libraries(rogue_orphan PRIVATE rogue_parent)
 set_target_properties(rogue_orphan PROPERTIES SKIP_BUILD_RPATH ON)
 
+# These two are as right as the librogue_parent.so that they find. One links it through another
+# library, and one opens it as it runs.
+foreach(name middle wrong crashing)
+  string(TOUPPER ${name} variant)
+  add_library(rogue_${name} SHARED parent.c)
+  target_compile_definitions(rogue_${name} PRIVATE ${variant})
+  set_target_properties(rogue_${name} PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/parent SKIP_BUILD_RPATH ON)
+  add_dependencies(gallery rogue_${name})
+endforeach()
+target_link_libraries(rogue_middle PRIVATE rogue_parent)
+foreach(name linker loader)
+  add_test_plugin(${name} rogue.c)
+  set_target_properties(rogue_${name} PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/parent SKIP_BUILD_RPATH ON)
+endforeach()
+target_link_libraries(rogue_linker PRIVATE rogue_middle)
+target_link_libraries(rogue_loader PRIVATE ${CMAKE_DL_LIBS})
+
 ky_add_test(plugins SOURCES balance_test.cpp html_test.cpp isolation_test.cpp sdk_test.cpp
   LIBRARIES ky_test_support kernelyard::plugin_sdk
   DEFINITIONS KY_BUILD="${PROJECT_BINARY_DIR}"

@@ -92,6 +92,60 @@ TEST_CASE_METHOD(Shell, "a missing library is looked for again") {
         "loaded: ");
 }
 
+/// A plugin that is as right as the librogue_parent.so that it finds, in `first` or else in
+/// `second`.
+struct Dependent : Shell {
+  Dependent() {
+    (void)output_of("mkdir first && cp -r $(dirname " + quote(KY_PARENT) + ") second && cp " +
+                    quote(KY_PARENT) + " second/librogue_right.so");
+  }
+
+  void put(const std::string& library, const std::string& folder) const {
+    (void)output_of("mkdir -p " + folder + " && cp -p second/librogue_" + library + ".so " +
+                    folder + "/librogue_parent.so");
+  }
+
+  std::string name = GENERATE("linker", "loader"), plugin = "second/" + name + ".so";
+  std::string search = " LD_LIBRARY_PATH=$PWD/first:$PWD/second ";
+};
+
+TEST_CASE_METHOD(Dependent, "a verdict is kept until a library that the plugin uses changes") {
+  const auto loads = [&](const char* expected) {
+    write("log", "");
+    CHECK_THAT(verdict(plugin, kLogged + search), contains(expected));
+    return std::ranges::count(read("log"), '\n');
+  };
+  CHECK(loads("loaded") == 2);
+  CHECK(loads("loaded") == 1);
+  put("wrong", "second");
+  CHECK(loads("failed verification") == 1);
+  CHECK(loads("failed verification") == 0);
+  put("right", "second");
+  CHECK(loads("loaded") == 2);
+
+  put("crashing", "first");
+  CHECK(loads("Segmentation fault") == 1);
+  put("right", "first");
+  CHECK(loads("loaded") == 2);
+
+  put("wrong", "third");
+  search = " LD_LIBRARY_PATH=$PWD/third:$PWD/first:$PWD/second ";
+  CHECK(loads("failed verification") == 1);
+}
+
+TEST_CASE_METHOD(Dependent, "the tuning cache does not vouch for a plugin whose library changed") {
+  const bool isolated = GENERATE(false, true);
+  const std::string explain = "KERNELYARD_ISOLATE=" + std::to_string(int{isolated}) + search +
+                              kernelyard + "explain gemm 9x16x40 --threads 1 --plugins " + name +
+                              " --plugin-path " + plugin;
+  CHECK(field(json(explain), "/source") == "measured");
+  CHECK(field(json(explain), "/source") == "cache");
+  put("wrong", "second");
+  const Finished refused = run(explain);
+  CHECK(refused.status != 0);
+  CHECK_THAT(refused.err, contains("failed verification"));
+}
+
 TEST_CASE_METHOD(Shell, "the helper inherits no preloaded library and needs nothing of the host") {
   const std::string preload = " LD_PRELOAD=" + quote(KY_PARENT);
   CHECK(verdict(rogue("honest"), kLogged + preload) == "loaded: ");

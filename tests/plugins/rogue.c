@@ -2,6 +2,7 @@
  *
  * Each process that loads one adds a line, with its LD_PRELOAD, to the file that ROGUE_LOG names.
  */
+#include <dlfcn.h>
 #include <kernelyard/plugin.h>
 #include <signal.h>
 #include <stdio.h>
@@ -15,6 +16,7 @@ KY_MANIFEST(manifest, NAME, "");
 #endif
 
 int rogue_parent(void);
+int rogue_middle(void);
 
 __attribute__((constructor)) static void enter(void) {
   const char *path = getenv("ROGUE_LOG"), *preload = getenv("LD_PRELOAD");
@@ -77,6 +79,12 @@ static ky_status run(const ky_call* call, void* const* operands) {
   for (volatile int64_t k = p->k; k > 2;) continue;
 #elif defined(QUITTER)
   exit(0);
+#elif defined(LINKER)
+  *last += (float)rogue_middle();
+#elif defined(LOADER)
+  int (*parent)(void);
+  *(void**)&parent = dlsym(dlopen("librogue_parent.so", RTLD_NOW), "rogue_parent");
+  *last += (float)parent();
 #endif
   return KY_OK;
 }
