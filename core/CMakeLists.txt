@@ -45,6 +45,7 @@ add_library(kernelyard SHARED
   ops/overlap.cpp
   ops/packed.cpp
   ops/prepared.cpp
+  ops/rollback.cpp
   ops/sample_array.cpp
   ops/scatter/pack_index.cpp
   ops/scatter/scatter.cpp

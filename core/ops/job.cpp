@@ -3,6 +3,7 @@
 #include "ops/copy.hpp"
 #include "ops/names.hpp"
 #include "ops/overlap.hpp"
+#include "ops/rollback.hpp"
 #include "runtime/queue.hpp"
 
 namespace ky::core {
@@ -182,6 +183,18 @@ void Job::run(const Binding& binding, const Slots& slots) const {
   if (!check_indices_on(binding.queue, slots)) return;
   // While this is held, the scratch that the first call gets is kept for the others.
   const Scratch held = scratch(0);
+  Rollback rollback = rollback_for(binding, slots);
+  rollback.save_for(binding);
+  rollback.around([&] { run_loop(binding, slots, rollback); });
+}
+
+Rollback Job::rollback_for(const Binding& binding, const Slots& slots) const {
+  Slots data{};
+  for (int i = 0; i < most_operands; ++i) data[i] = slots[slot_of_[i]];
+  return {operands, data, binding.queue};
+}
+
+void Job::run_loop(const Binding& binding, const Slots& slots, Rollback& rollback) const {
   loop_.for_each([&](const Offsets& offsets) {
     Slots moved = slots;
     for (int i = 0; i < most_operands; ++i) {
@@ -190,6 +203,7 @@ void Job::run(const Binding& binding, const Slots& slots) const {
         slot = static_cast<std::byte*>(slot) + offsets[i] * size_of(operands[i].type);
     }
     raise(binding(moved.data()), binding, slots);
+    rollback.note_write();
   });
 }
 

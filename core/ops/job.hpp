@@ -13,6 +13,8 @@
 
 namespace ky::core {
 
+class Rollback;
+
 struct Operand : View {
   enum class Role {
     absent,
@@ -90,6 +92,10 @@ class Job {
 
   /// Calls the kernel at each position of `loop_`.
   virtual void run(const Binding& binding, const Slots& slots) const;
+
+  /// The parts of `run`, for an override that makes further calls within one rollback.
+  [[nodiscard]] Rollback rollback_for(const Binding& binding, const Slots& slots) const;
+  void run_loop(const Binding& binding, const Slots& slots, Rollback& rollback) const;
 
   /// Whether `run` comes down to one call of the kernel.
   [[nodiscard]] virtual bool is_one_call() const { return loop_.empty(); }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <utility>
 
 #include "runtime/thread_exit.hpp"
 
@@ -41,6 +42,10 @@ struct Slot {
 
 thread_local std::array<Slot, 6> slots;
 
+/// What a reserve holds beyond the size that is kept. It is touched only if memory runs out, so
+/// that the kernels' pages stay mapped from one call to the next.
+thread_local std::array<Slot, 2> spares;
+
 void free_slots() {
   for (Slot& slot : slots) slot.clear();
 }
@@ -48,11 +53,18 @@ void free_slots() {
 bool Slot::grow_to(std::size_t wanted) {
   if (block != nullptr && bytes >= wanted) return true;
   Block larger = at_thread_exit<free_slots>() ? try_allocate(wanted) : nullptr;
-  if (!larger) return false;
-  clear();
-  block = larger.release();
-  bytes = wanted;
-  return true;
+  if (larger) {
+    clear();
+    *this = {larger.release(), wanted, false};
+    return true;
+  }
+  for (Slot& spare : spares) {
+    if (spare.block == nullptr || spare.bytes < wanted) continue;
+    clear();
+    *this = std::exchange(spare, {});
+    return true;
+  }
+  return false;
 }
 
 }  // namespace
@@ -83,12 +95,28 @@ void release_scratch(void* scratch) noexcept {
   }
 }
 
-void reserve_scratch(int blocks, std::size_t bytes) {
+ScratchReserve::~ScratchReserve() {
+  if (!held_) return;
+  for (Slot& spare : spares) spare.clear();
+}
+
+bool ScratchReserve::take(std::size_t bytes) {
+  if (bytes > largest_kept) {
+    if (spares[0].block != nullptr) return false;  // an executor has begun a call within a call
+    held_.reset(acquire_scratch(0));  // so that a block of that size outlasts its release
+    if (!held_) return false;
+    std::array<Block, 2> blocks{try_allocate(bytes), try_allocate(bytes)};
+    if (!blocks[0] || !blocks[1]) return false;
+    spares = {Slot{blocks[0].release(), bytes, false}, Slot{blocks[1].release(), bytes, false}};
+    return true;
+  }
+  int ready = 0;
   for (Slot& slot : slots) {
     if (slot.in_use) continue;
-    if (blocks-- == 0) return;
-    if (!slot.grow_to(std::min(bytes, largest_kept))) throw std::bad_alloc();
+    if (!slot.grow_to(bytes)) return false;
+    if (++ready == 2) return true;
   }
+  return false;
 }
 
 }  // namespace ky::core

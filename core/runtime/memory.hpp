@@ -26,11 +26,6 @@ void* acquire_scratch(std::size_t bytes) noexcept;
 /// The thread keeps the block. One of over 64 MiB it keeps only while it holds other scratch.
 void release_scratch(void* scratch) noexcept;
 
-/// For a job of many kernel calls, before its first write: makes sure that the thread can acquire
-/// so many more blocks of this size, up to 64 MiB. Pages that are never used cost only address
-/// space. Throws std::bad_alloc.
-void reserve_scratch(int blocks, std::size_t bytes);
-
 using Scratch = std::unique_ptr<void, decltype(&release_scratch)>;
 
 inline Scratch scratch(std::size_t bytes) {
@@ -38,5 +33,21 @@ inline Scratch scratch(std::size_t bytes) {
   if (!memory) throw std::bad_alloc();
   return memory;
 }
+
+/// For a job of many kernel calls: while it lasts, the thread can acquire two more blocks of a
+/// given size. Pages that are never used cost only address space.
+class ScratchReserve {
+ public:
+  ScratchReserve() = default;
+  ScratchReserve(const ScratchReserve&) = delete;
+  ScratchReserve& operator=(const ScratchReserve&) = delete;
+  ~ScratchReserve();
+
+  /// False if there is not that much.
+  [[nodiscard]] bool take(std::size_t bytes);
+
+ private:
+  Scratch held_{nullptr, release_scratch};
+};
 
 }  // namespace ky::core

@@ -8,6 +8,7 @@
 #include <optional>
 #include <thread>
 
+#include "api/starving_plugin.hpp"
 #include "cuda/fixture.hpp"
 #include "support/report.hpp"
 
@@ -363,6 +364,35 @@ TEST_CASE_METHOD(WithCuda, "a guest's kernel runs on its card and not behind a b
   context.gather(out, src, put(Indices{1, 1}), options);
   check_refused(KY_ERROR_INDEX, {"3"}, [&] { stream.wait(); });
   CHECK(get(out) == Floats{6, 4});
+}
+
+TEST_CASE_METHOD(WithCuda, "an LSTM on a card writes nothing if a later layer lacks memory") {
+  const StarvingPlugin plugin(context, "cuda", "lstm_f32_step");
+  const Context starved = context.with({.kernel = "lstm=starving"});
+  const LstmWeights weights = small_lstm(context);
+  const Buffer x = put(Floats(2 * 3, 0.5), {2, 1, 3}), out = put(Floats(200));
+  const std::int64_t gap = GENERATE(1, 2, 10);
+  const auto* data = static_cast<const float*>(out.data());
+  const Tensor y = Tensor(data, {2, 1, 6}, {6 * gap, 0, gap}).on(card);
+  const Tensor hn = Tensor(data + 150, {4, 1, 3}).on(card);
+  const Floats initial = counting(200);
+  CHECK(StarvingPlugin::check_each_failure([&] { context.copy(out, Tensor(initial)); },
+                                           [&] { starved.lstm(y, x, weights, {.hn = hn}); },
+                                           [&] { return get(out); }) == 4);
+}
+
+TEST_CASE_METHOD(WithCuda,
+                 "nested batches on a card tell a lack of memory half way from one before") {
+  const StarvingPlugin plugin(context, "cuda", "gemm_f32_1x1");
+  const Context starved = context.with({.kernel = "gemm=starving"});
+  const Buffer a = put(counting(12), {3, 1, 2, 2}), b = put(counting(16), {1, 4, 2, 2});
+  const Buffer c = put(Floats(48), {3, 4, 2, 2});
+  const auto multiply = [&] { starved.gemm(c, a, b); };
+  multiply();
+  StarvingPlugin::calls_left = 0;
+  check_refused(KY_ERROR_MEMORY, {"out of memory"}, multiply);
+  StarvingPlugin::calls_left = 1;
+  check_refused(KY_ERROR_PLUGIN, {"c is partly written"}, multiply);
 }
 
 TEST_CASE_METHOD(WithCounts, "a forked child is refused the card and the parent keeps it") {

@@ -2,7 +2,8 @@
 // nothing, and must work once the shortage is over.
 //
 //   starved allocations SUBJECT STEP   fails about each STEP-th allocation. SUBJECT is `start`,
-//                                      `report`, `plugin`, `composed_lstm` or an Op's name
+//                                      `report`, `plugin`, `composed_lstm`, `wide_lstm` or an Op's
+//                                      name
 //   starved threads COUNT              may have only so many threads
 //   starved address-space KIB          may map only so much more
 #include <omp.h>
@@ -12,6 +13,7 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <functional>
@@ -156,6 +158,46 @@ ky_status write_reports(ky_context* parent) {
   return status;
 }
 
+/// Each direction needs more scratch memory than a thread keeps between calls.
+void starve_wide_lstm() {
+  constexpr std::int64_t kBatch = 140'000, kHidden = 16;
+  using Shape = std::vector<std::int64_t>;
+  const auto tensor = [](const float* data, const Shape& shape) {
+    return ky_tensor_of(data, KY_F32, static_cast<std::int32_t>(shape.size()), shape.data(),
+                        nullptr);
+  };
+  const std::vector<float> ones(kBatch, 1);
+  const Shape by_input{4 * kHidden, 1}, by_state{4 * kHidden, kHidden};
+  const std::array names{"weight_ih_l0", "weight_hh_l0", "weight_ih_l0_reverse",
+                         "weight_hh_l0_reverse"};
+  const std::array matrices{tensor(ones.data(), by_input), tensor(ones.data(), by_state),
+                            tensor(ones.data(), by_input), tensor(ones.data(), by_state)};
+  const ky_options pins{
+      .size = sizeof pins, .kernel = "lstm_gates=scalar", .threads = 1, .tune = KY_OFF};
+  ky_context* context = nullptr;
+  ky_lstm_weights* weights = nullptr;
+  require_ok(ky_context_create(&pins, &context));
+  require_ok(ky_pack_lstm(context, names.data(), matrices.data(), 4, nullptr, &weights));
+
+  constexpr std::int64_t kEach = 2 * kBatch * kHidden;
+  std::vector<float> out(3 * kEach);
+  const Shape inputs{1, kBatch, 1}, outputs{1, kBatch, 2 * kHidden}, states{2, kBatch, kHidden};
+  const ky_tensor x = tensor(ones.data(), inputs), y = tensor(out.data(), outputs);
+  const ky_tensor hn = tensor(&out[kEach], states), cn = tensor(&out[2 * kEach], states);
+  const ky_lstm_options options{.size = sizeof options, .hn = &hn, .cn = &cn};
+  const auto run = [&] { return ky_lstm(context, &y, &x, weights, &options); };
+  on_new_thread([&] { require_ok(run()); });
+  const std::vector<float> right = out, zeros(out.size());
+  const auto judge = [&](ky_status status) {
+    judge_status(status);
+    const float* expected = status == KY_OK ? right.data() : zeros.data();
+    require(std::memcmp(out.data(), expected, out.size() * sizeof(float)) == 0, "all or nothing");
+  };
+  std::memset(out.data(), 0, out.size() * sizeof(float));
+  const Task task{"wide_lstm", run, judge, [](long) {}};
+  for (long successes = 0; fail_in_child(task, successes, true, true);) ++successes;
+}
+
 void starve_allocations(const std::string& subject, long step) {
   if (subject == "start") starve_start(1 + step / 8);
   if (subject == "report") starve(subject, "", write_reports, judge_status, step, false);
@@ -163,6 +205,7 @@ void starve_allocations(const std::string& subject, long step) {
     const auto load = [](ky_context* context) { return ky_load_plugin(context, KY_SAMPLE_PLUGIN); };
     starve(subject, "", load, judge_status, 1 + step / 8);
   }
+  if (subject == "wide_lstm") starve_wide_lstm();
   const bool composed = subject == "composed_lstm";
   for (const Op op : kOps) {
     if (subject != name_of(op) && !(composed && op == Op::lstm)) continue;

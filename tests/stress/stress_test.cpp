@@ -254,7 +254,7 @@ TEST_CASE_METHOD(Starved, "each allocation fails in turn in scatters and gathers
 }
 
 TEST_CASE_METHOD(Starved, "each allocation fails in turn in LSTMs") {
-  fail_allocations({"lstm", "composed_lstm"});
+  fail_allocations({"lstm", "composed_lstm", "wide_lstm"});
 }
 
 TEST_CASE_METHOD(Starved, "calls make do with the threads that the system allows") {

@@ -8,6 +8,7 @@
 #include "ops/copy.hpp"
 #include "ops/gemm/product_job.hpp"
 #include "ops/operations.hpp"
+#include "ops/rollback.hpp"
 
 namespace ky::core {
 namespace {
@@ -173,8 +174,24 @@ class Conv1x1Job final : public gemm::ProductJob {
   [[nodiscard]] bool is_one_call() const override { return !gathers_ && loop_.empty(); }
 
   void run(const Binding& binding, const Slots& slots) const override {
-    if (!gathers_) return Job::run(binding, slots);
-    const Scratch memory = scratch(gathered_.high);
+    if (!gathers_ && !binding_loops(binding)) return Job::run(binding, slots);
+    // While this is held, the scratch that the first call gets is kept for the others.
+    const Scratch memory = scratch(gathers_ ? gathered_.high : 0);
+    Rollback rollback = rollback_for(binding, slots);
+    if (!gathers_ || !pieces_.empty() || !loop_.empty()) rollback.save_for(binding);
+    rollback.around([&] {
+      gathers_ ? run_pieces(binding, slots, memory, rollback) : run_loop(binding, slots, rollback);
+    });
+  }
+
+  /// Whether a GEMM kernel takes the whole convolution, by a call for each image or row.
+  [[nodiscard]] bool binding_loops(const Binding& binding) const {
+    return !is_lowered() && binding.device == nullptr && !binding.is_plain() && whole_.images > 1 &&
+           whole_.rows > 1;
+  }
+
+  void run_pieces(const Binding& binding, const Slots& slots, const Scratch& memory,
+                  Rollback& rollback) const {
     const int x_slot = slot_of_[x_operand];
     pieces_.for_each([&](const Offsets& at) {
       View from = used_, to = gathered_;
@@ -185,7 +202,7 @@ class Conv1x1Job final : public gemm::ProductJob {
       Slots piece = slots;
       piece[0] = static_cast<std::byte*>(slots[0]) + at[out_operand] * size_of(problem_.c_type);
       piece[x_slot] = to.data;
-      Job::run(binding, piece);
+      run_loop(binding, piece, rollback);
     });
   }
 

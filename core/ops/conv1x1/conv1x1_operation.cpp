@@ -72,6 +72,7 @@ class Lowered {
 
   ky_status run(void* const* slots) const {
     ky_status status = KY_OK;
+    std::int64_t done = 0;
     loop_.for_each([&](const Offsets& at) {
       const auto moved = [&](int slot, ky_type type) -> void* {
         return static_cast<std::byte*>(slots[slot]) + at[slot] * size_of(type);
@@ -80,8 +81,11 @@ class Lowered {
       const Slots own{moved(KY_CONV1X1_OUT, product_.c_type), swapped_ ? x : weight,
                       swapped_ ? weight : x, slots[KY_CONV1X1_BIAS]};
       if (status == KY_OK) status = kernel_.run(&call_, own.data());
+      if (status == KY_OK) ++done;
     });
-    return status;
+    // KY_ERROR_MEMORY promises that nothing is written. The job sees to that only on the host.
+    const bool half_way = status == KY_ERROR_MEMORY && done > 0 && call_.queue != nullptr;
+    return half_way ? KY_ERROR_PLUGIN : status;
   }
 
  private:

@@ -34,7 +34,7 @@ class Product {
   }
 
  private:
-  const Runner& runner_;
+  Runner& runner_;
   gemm::Problem p_;
   bool swapped_;
   Binding binding_;

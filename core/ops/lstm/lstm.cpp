@@ -120,9 +120,10 @@ class LstmJob final : public Job {
             lengths};
   }
 
-  void rehearse(const Context& context, Queue* queue, Script* script) const {
+  [[nodiscard]] Tally rehearse(const Context& context, Queue* queue, Script* script) const {
     Runner runner = Runner::rehearsal(context, device_, queue, script);
     run_layers(runner, call_on({}, nullptr));
+    return runner.tally();
   }
 
   void perform_on(const Slots& slots, const Context& context, Queue* queue,
@@ -133,9 +134,11 @@ class LstmJob final : public Job {
       auto* to = static_cast<std::int32_t*>(lengths.get());
       if (!read_lengths(to, slots[KY_LSTM_LENGTHS], queue)) return;
     }
-    if (script == nullptr) rehearse(context, queue, nullptr);
-    Runner runner = Runner::performance(context, queue, script);
-    run_layers(runner, call_on(slots, static_cast<const std::int32_t*>(lengths.get())));
+    const Tally tally = script != nullptr ? script->tally : rehearse(context, queue, nullptr);
+    const Call call = call_on(slots, static_cast<const std::int32_t*>(lengths.get()));
+    Rollback rollback(operands, slots, queue);
+    Runner runner = Runner::performance(context, queue, script, tally, rollback);
+    rollback.around([&] { run_layers(runner, call); });
   }
 
   void compute(const Context& context, Queue* queue) override {
@@ -149,7 +152,7 @@ class LstmJob final : public Job {
   void lower(const Context& context) override {
     if (!has_work_) return;
     const auto script = std::make_shared<Script>();
-    rehearse(context, nullptr, script.get());
+    script->tally = rehearse(context, nullptr, script.get());
     op_ = script->first_op;
     context_ = &context;
     script_ = script;

@@ -19,10 +19,18 @@ Runner Runner::rehearsal(const Context& context, const Device* device, Queue* qu
   return runner;
 }
 
-Runner Runner::performance(const Context& context, Queue* queue, const Script* script) {
+Runner Runner::performance(const Context& context, Queue* queue, const Script* script,
+                           const Tally& tally, Rollback& rollback) {
   Runner runner(context, queue != nullptr ? &queue->device() : nullptr, queue);
   runner.to_follow_ = script;
+  runner.tally_ = tally;
+  runner.rollback_ = &rollback;
   return runner;
+}
+
+void Runner::secure(ScratchReserve& reserve, std::size_t scratch_bytes) const {
+  if (rehearses_ || tally_.calls == 1) return;
+  if (!tally_.take_only_scratch || !reserve.take(scratch_bytes)) rollback_->save();
 }
 
 // Where the composition is no way out either, binding an "lstm" kernel gives the better error.
@@ -61,9 +69,15 @@ Binding Runner::bind(const Operation& op, const void* problem, ClassKey key) {
   return to_write_->bindings.emplace_back(context_->bind(request, Effort::patient, nullptr));
 }
 
-void Runner::run(const Binding& binding, const Slots& slots) const {
-  if (rehearses_) return;
+void Runner::run(const Binding& binding, const Slots& slots) {
+  if (rehearses_) {
+    ++tally_.calls;
+    tally_.most_threads = std::max(tally_.most_threads, binding.call.threads);
+    tally_.take_only_scratch = tally_.take_only_scratch && takes_only_scratch(binding);
+    return;
+  }
   if (const ky_status status = binding(slots.data()); status != KY_OK) binding.raise(status);
+  rollback_->note_write();
 }
 
 bool Runner::needs_memory(int64_t bytes) const {

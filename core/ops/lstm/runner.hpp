@@ -6,6 +6,7 @@
 #include "context.hpp"
 #include "ops/lstm/lstm_problem.hpp"
 #include "ops/lstm/weights.hpp"
+#include "ops/rollback.hpp"
 
 namespace ky::core::lstm {
 
@@ -33,8 +34,16 @@ struct State {
   [[nodiscard]] State slice(int64_t i) const { return {h.slice(i), c.slice(i)}; }
 };
 
+/// What a rehearsal finds out about the kernel calls.
+struct Tally {
+  int64_t calls = 0;
+  int most_threads = 1;
+  bool take_only_scratch = true;
+};
+
 /// What a prepared call keeps of its rehearsal.
 struct Script {
+  Tally tally;
   std::vector<Binding> bindings;  ///< in the order in which they are asked for
   std::vector<bool> decisions;
 
@@ -51,7 +60,8 @@ class Runner {
                           Script* script);
 
   /// Follows the script, if there is one.
-  static Runner performance(const Context& context, Queue* queue, const Script* script);
+  static Runner performance(const Context& context, Queue* queue, const Script* script,
+                            const Tally& tally, Rollback& rollback);
 
   /// Memory where the data is, which lasts for the work that is given to the runner meanwhile.
   struct Memory {
@@ -64,6 +74,12 @@ class Runner {
   [[nodiscard]] const Context& context() const { return *context_; }
   [[nodiscard]] const Device* device() const { return device_; }
   [[nodiscard]] bool rehearses() const { return rehearses_; }
+  [[nodiscard]] const Tally& tally() const { return tally_; }
+
+  /// Before the first write: makes sure that memory can't run out between two kernel calls, which
+  /// need at most `scratch_bytes` if they are the install's, or else that the outputs can be put
+  /// back.
+  void secure(ScratchReserve& reserve, std::size_t scratch_bytes) const;
 
   /// Calls body(runner) with a runner for a device that host data has been taken to.
   template <class Body>
@@ -73,6 +89,7 @@ class Runner {
     moved.queue_ = queue;
     body(moved);
     position_ = moved.position_;
+    tally_ = moved.tally_;
   }
 
   /// Whether any "lstm" kernel is to compute the problem.
@@ -81,7 +98,7 @@ class Runner {
   /// The problem must outlive the result.
   [[nodiscard]] Binding bind(const Operation& op, const void* problem, ClassKey key);
 
-  void run(const Binding& binding, const Slots& slots) const;
+  void run(const Binding& binding, const Slots& slots);
 
   /// None in a rehearsal.
   [[nodiscard]] Memory memory(int64_t bytes) const;
@@ -106,6 +123,8 @@ class Runner {
   bool rehearses_ = false;
   Script* to_write_ = nullptr;
   const Script* to_follow_ = nullptr;
+  Tally tally_;
+  Rollback* rollback_ = nullptr;
   struct {
     std::size_t bindings = 0, decisions = 0;
   } position_;

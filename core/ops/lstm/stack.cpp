@@ -36,7 +36,7 @@ class Stack {
     for (int64_t first = 0; first < call_.steps; first += window_) {
       steps_ = std::min(window_, call_.steps - first);
       place_lengths(first);
-      if (first == 0) reserve();
+      if (first == 0) runner_.secure(reserve_, most_scratch());
       const State next = state_after(first);
       Place x = call_.x.from_step(first);
       for (int layer = 0; layer < shape_.layers; ++layer) {
@@ -61,19 +61,15 @@ class Stack {
     return (call.steps - 1) / ((call.steps - 1) / longest + 1) + 1;
   }
 
-  /// Memory must not run out between two kernel calls, when the outputs are half written. Kernels
-  /// don't tell what they need, so this is generous: a window of rows and a cache for each thread,
-  /// and as much again for the composition's gates.
-  void reserve() const {
-    if (runner_.rehearses() || runner_.device() != nullptr) return;
-    const Context& context = runner_.context();
-    const double threads = context.thread_limit().count;
+  /// Kernels don't tell what they need, so this is generous: a window of rows and a cache for each
+  /// thread. It also covers the composition's gates.
+  [[nodiscard]] std::size_t most_scratch() const {
+    const double threads = runner_.tally().most_threads;
     const double row = product(sizeof(float), std::max(shape_.input, width_) + 8 * width_ + 256);
     const double all_rows = product(window_ + 1, product(call_.batch) + threads) + 16 * threads;
     const double window = (384 * threads + product(2, call_.batch)) * row + product(4 << 20);
-    const double cache = product(threads, context.host().table()->l2_bytes);
-    reserve_scratch(2,
-                    static_cast<std::size_t>(std::min({all_rows * row, window + cache, 0x1p40})));
+    const double cache = product(threads, runner_.context().host().table()->l2_bytes);
+    return static_cast<std::size_t>(std::min(std::min(all_rows * row, window) + cache, 0x1p60));
   }
 
   /// Two of our own take turns, until the last window.
@@ -136,6 +132,7 @@ class Stack {
   int64_t width_, window_;
   Runner::Memory memory_;
   Place between_, states_;
+  ScratchReserve reserve_;
 
   // Of the present window.
   int64_t steps_ = 0;
