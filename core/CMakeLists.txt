@@ -79,7 +79,8 @@ add_library(kernelyard SHARED
   runtime/thread_setting.cpp
   runtime/thread_supply.cpp
   runtime/threads.cpp
-  text.cpp)
+  text.cpp
+  variables.cpp)
 add_library(kernelyard::kernelyard ALIAS kernelyard)
 
 target_include_directories(kernelyard PRIVATE .)

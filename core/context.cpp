@@ -1,9 +1,14 @@
 #include "context.hpp"
 
+#include <unistd.h>
+
+#include <cstdio>
+
 #include "dispatch/report.hpp"
 #include "error.hpp"
 #include "runtime/fork.hpp"
 #include "runtime/system.hpp"
+#include "variables.hpp"
 
 namespace ky::core {
 namespace {
@@ -16,11 +21,36 @@ ThreadLimit limit_without_option(const Options& options) {
   return default_thread_limit();
 }
 
+/// A setting that has no effect goes into each report, and once in a process to standard error.
+void warn(Record& record, const std::string& warning) {
+  constexpr std::size_t most_lines = 16;
+  record.add_note(warning);
+  auto lock = lock_state();
+  static auto& printed = *new std::vector<std::string>;
+  if (printed.size() == most_lines || contains(printed, warning)) return;
+  printed.push_back(warning);
+  lock.unlock();
+  std::fprintf(stderr, "kernelyard: %s\n", warning.c_str());
+}
+
+std::shared_ptr<Yard> make_yard(const Options& options) {
+  const std::vector<std::string> warnings = check_variable_names();
+  auto yard = std::make_shared<Yard>(options);
+  for (const std::string& warning : warnings) warn(yard->record, warning);
+  for (const std::string& entry : split(options.plugin_path, ':')) {
+    const bool is_relative = !entry.starts_with('/');
+    if (!is_relative && access(entry.c_str(), F_OK) == 0) continue;
+    warn(yard->record, text("{} on the plugin path {}, and was ignored", entry,
+                            is_relative ? "is not absolute" : "cannot be found"));
+  }
+  return yard;
+}
+
 }  // namespace
 
 Context::Context(const ky_options& given)
     : options_(Options::from_environment(given)),
-      yard_(std::make_shared<Yard>(options_)),
+      yard_(make_yard(options_)),
       threads_(checked_threads(given.threads, "option threads"), nullptr,
                limit_without_option(options_)),
       host_(options_.executor, options_.verbose) {}

@@ -138,6 +138,23 @@ TEST_CASE_METHOD(Fresh, "a bad option or variable is named") {
   }
 }
 
+TEST_CASE_METHOD(Sandbox, "a near miss of a variable's name is an error that gives the real one") {
+  for (const auto& [typo, real] : {std::pair{"KERNELYARD_THREADS", "KERNELYARD_NUM_THREADS?"},
+                                   {"KERNELYARD_NUMTHREAD", "KERNELYARD_NUM_THREADS?"},
+                                   {"kernelyard_tune", "KERNELYARD_TUNE?"},
+                                   {"KERNELYARD_TNUE", "KERNELYARD_TUNE?"},
+                                   {"KERNALYARD_VERBOSE", "KERNELYARD_VERBOSE?"},
+                                   {"KERNELYARD_PLUGIN", "KERNELYARD_PLUGINS?"},
+                                   {"KERNELYARD_PLUGINS_PATH", "KERNELYARD_PLUGIN_PATH?"},
+                                   {"KERNELYARD_REPRODUCABLE", "KERNELYARD_REPRODUCIBLE?"}}) {
+    setenv(typo, "1", 1);
+    check_refused(KY_ERROR_VALUE, {typo, real}, [] { Context(Options{}); });
+    setenv(typo, "", 1);
+    CHECK_NOTHROW(Context(Options{}));
+    unsetenv(typo);
+  }
+}
+
 TEST_CASE_METHOD(Fresh, "an option beats the environment and a derived context inherits") {
   setenv("KERNELYARD_NUM_THREADS", "3", 1);
   setenv("KERNELYARD_PLUGINS", "scalar", 1);

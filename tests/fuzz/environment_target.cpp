@@ -1,6 +1,8 @@
 // An input is lines of NAME=VALUE. A context under them works, or an error names the cause.
 #include <algorithm>
 #include <array>
+#include <utility>
+#include <vector>
 
 #include "fuzz/target.hpp"
 
@@ -45,18 +47,32 @@ std::string confined_list(std::string_view list) {
   return all;
 }
 
+/// One that the library doesn't read, but may take for a slip.
+bool is_stray(const std::string& name) {
+  return has(name, "YARD") && name.find_first_of(std::string(" \0", 2)) == name.npos &&
+         name.size() < 100 && name != "KERNELYARD_REPORT";
+}
+
 void set_environment(std::string_view input) {
   [[maybe_unused]] static const bool once = (sandbox().write("root/plugins/junk.so", "junk"), true);
   for (const char* name : kPlain) unsetenv(name);
   for (const char* name : kFolders) unsetenv(name);
   unsetenv(kPluginPath);
+  static std::vector<std::string> strays;
+  for (const std::string& name : std::exchange(strays, {})) unsetenv(name.c_str());
   while (!input.empty()) {
     const std::string line = take(input, '\n');
     std::string_view rest = line;
     const std::string name = take(rest, '='), value(rest);
-    if (std::ranges::count(kPlain, name) != 0) setenv(name.c_str(), value.c_str(), 1);
-    if (std::ranges::count(kFolders, name) != 0) setenv(name.c_str(), confined(value).c_str(), 1);
-    if (name == kPluginPath) setenv(kPluginPath, confined_list(value).c_str(), 1);
+    if (std::ranges::count(kPlain, name) != 0) {
+      setenv(name.c_str(), value.c_str(), 1);
+    } else if (std::ranges::count(kFolders, name) != 0) {
+      setenv(name.c_str(), confined(value).c_str(), 1);
+    } else if (name == kPluginPath) {
+      setenv(kPluginPath, confined_list(value).c_str(), 1);
+    } else if (is_stray(name)) {
+      setenv(strays.emplace_back(name).c_str(), value.c_str(), 1);
+    }
   }
 }
 

@@ -1,6 +1,7 @@
 // What only shows from outside a process: older CPUs, the cache on disk, thread limits and forks.
 #include <unistd.h>
 
+#include <algorithm>
 #include <filesystem>
 
 #include "support/catch.hpp"
@@ -146,6 +147,22 @@ TEST_CASE_METHOD(Probe, "the working directory is never searched for plugins") {
   const Json relative = report("nothing", "KERNELYARD_PLUGIN_PATH=:.:sample.so:");
   CHECK_THROWS(find_by(relative.at("plugins"), "name", "sample"));
   CHECK(status_of(report("nothing", "KERNELYARD_PLUGIN_PATH=$PWD"), "sample") == "loaded");
+}
+
+TEST_CASE_METHOD(Probe, "a setting without effect costs a line on standard error and a note") {
+  const auto [setting, word] = GENERATE(table<std::string, std::string>(
+      {{"KERNELYARD_HOME=/opt", "KERNELYARD_HOME is not"},
+       {"KERNELYARD_REPO=/opt", "KERNELYARD_REPO is not"},
+       {"KERNELYARD_PLUGIN_PATH=$PWD/absent", "absent on the plugin path cannot be found"},
+       {"KERNELYARD_PLUGIN_PATH=.", "is not absolute"}}));
+  const Finished probe = run("KERNELYARD_PEERS=/opt kernelyard_ROOT=/opt KERNELYARD_ROOT=/opt " +
+                             setting + " " + quote(KY_PROBE) + " nothing");
+  REQUIRE(probe.status == 0);
+  CHECK_THAT(probe.err, contains(word));
+  CHECK(std::ranges::count(probe.err, '\n') == 1);
+  const Json notes = Json::parse(probe.out).at("notes");
+  CHECK(notes.size() == 1);
+  CHECK_THAT(notes.dump(), contains(word));
 }
 
 TEST_CASE_METHOD(Probe, "the library is silent unless asked to log or to write its report") {
