@@ -1,9 +1,9 @@
 # Reading, building and timing problems: what the command line and the benchmarks share.
 
 add_library(kernelyard_workload STATIC
-  agreement.cpp array.cpp edge_list.cpp index_pattern.cpp input_file.cpp placement.cpp problem.cpp
-  race.cpp shape_list.cpp table_file.cpp units.cpp)
+  agreement.cpp array.cpp edge_list.cpp index_pattern.cpp input_file.cpp matrix_market.cpp
+  placement.cpp problem.cpp race.cpp shape_list.cpp table_file.cpp units.cpp)
 target_include_directories(kernelyard_workload PUBLIC ..)
 target_link_libraries(kernelyard_workload
   PUBLIC kernelyard::kernelyard fmt::fmt-header-only
-  PRIVATE ZLIB::ZLIB)
+  PRIVATE Boost::headers ZLIB::ZLIB)

@@ -1,15 +1,13 @@
-// Reads a file that the user names, plain or gzipped, and holds it to a limit. A pipe will do.
+// Reads a text file that the user names, plain or gzipped, and holds it to a limit. A pipe will do.
 #pragma once
 
 #include <cstdint>
-#include <cstdio>
 #include <memory>
 #include <stdexcept>
 #include <string>
 #include <string_view>
-#include <vector>
 
-struct z_stream_s;
+struct gzFile_s;
 
 namespace workload {
 
@@ -19,13 +17,9 @@ class InputError : public std::runtime_error {
   using runtime_error::runtime_error;
 };
 
-/// How far a file may go on without giving anything. This ends endless streams and gzip bombs long
-/// before the limit on their size would.
-inline constexpr std::int64_t kMaxMibWithoutData = 1;
-
 class InputFile {
  public:
-  /// `max_mib` limits the text after decompression.
+  /// `max_mib` limits the file, and its text after decompression.
   InputFile(std::string path, std::int64_t max_mib);
 
   /// The next block of text, which lasts until the next call. Empty at the end.
@@ -34,19 +28,15 @@ class InputFile {
   [[nodiscard]] const std::string& path() const { return path_; }
 
  private:
-  std::string_view read_stored();
-  std::string_view read_gzipped();
   void check_size(std::int64_t bytes) const;
+  void check_trailer() const;
   [[noreturn]] void fail(const std::string& why) const;
 
   std::string path_;
   std::int64_t max_mib_;
+  std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> file_;
   std::int64_t bytes_given_ = 0;
-  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_;
-  std::vector<char> stored_, text_;
-  std::string_view unread_;           ///< of `stored_`
-  std::shared_ptr<z_stream_s> gzip_;  ///< null for a plain file
-  bool between_members_ = false;
+  std::string block_ = std::string(16384, '\0');
 };
 
 }  // namespace workload

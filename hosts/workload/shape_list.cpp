@@ -29,40 +29,48 @@ struct Layout {
   std::size_t width;
 };
 
-std::optional<Layout> layout_from_header(const TableFile& file) {
-  const Column source = file.find({"source", "name", "label"});
+std::optional<Layout> layout_from_header(const Row& row) {
+  if (!row.may_be_header()) return {};
+  const Column source = row.find({"source", "name", "label"});
   const GemmColumns gemm{source,
-                         file.find({"batch", "batch_size", "batches"}),
-                         file.find({"m"}),
-                         file.find({"n"}),
-                         file.find({"k"}),
-                         file.find({"trans_a", "transpose_a", "ta", "a_t"}),
-                         file.find({"trans_b", "transpose_b", "tb", "b_t"})};
-  if (gemm.m && gemm.n && gemm.k) return Layout{gemm, file.cells().size()};
+                         row.find({"batch", "batch_size", "batches"}),
+                         row.find({"m"}),
+                         row.find({"n"}),
+                         row.find({"k"}),
+                         row.find({"trans_a", "transpose_a", "ta", "a_t"}),
+                         row.find({"trans_b", "transpose_b", "tb", "b_t"})};
+  if (gemm.m && gemm.n && gemm.k) return Layout{gemm, row.cells.size()};
   const ConvColumns conv{source,
-                         file.find({"n", "batch", "batch_size"}),
-                         file.find({"h", "height"}),
-                         file.find({"w", "width"}),
-                         file.find({"c_in", "in_channels"}),
-                         file.find({"c_out", "out_channels"}),
-                         file.find({"stride"})};
-  if (conv.h && conv.w && conv.c_in && conv.c_out) return Layout{conv, file.cells().size()};
+                         row.find({"n", "batch", "batch_size"}),
+                         row.find({"h", "height"}),
+                         row.find({"w", "width"}),
+                         row.find({"c_in", "in_channels"}),
+                         row.find({"c_out", "out_channels"}),
+                         row.find({"stride"})};
+  if (conv.h && conv.w && conv.c_in && conv.c_out) return Layout{conv, row.cells.size()};
   const LstmColumns lstm{source,
-                         file.find({"seq", "steps", "seq_len", "seq_length", "time_steps"}),
-                         file.find({"batch", "batch_size", "n"}),
-                         file.find({"input", "input_size"}),
-                         file.find({"hidden", "hidden_size", "units"}),
-                         file.find({"layers", "num_layers"}),
-                         file.find({"bidirectional"})};
-  if (lstm.steps && lstm.input && lstm.hidden) return Layout{lstm, file.cells().size()};
+                         row.find({"seq", "steps", "seq_len", "seq_length", "time_steps"}),
+                         row.find({"batch", "batch_size", "n"}),
+                         row.find({"input", "input_size"}),
+                         row.find({"hidden", "hidden_size", "units"}),
+                         row.find({"layers", "num_layers"}),
+                         row.find({"bidirectional"})};
+  if (lstm.steps && lstm.input && lstm.hidden) return Layout{lstm, row.cells.size()};
   return {};
 }
 
-/// For a list without a header. Nothing if the row is a title.
-std::optional<Layout> layout_from_data(const TableFile& file) {
-  const std::size_t first = file.is_numeric(0) ? 0 : 1;
-  const std::size_t width = file.cells().size();
-  if (!file.is_numeric(first) || !file.is_numeric(first + 1)) return {};
+std::size_t first_size_in(const Row& row) { return row.is_numeric(0) ? 0 : 1; }
+
+TableFile::Kind kind_of(const Row& row) {
+  if (layout_from_header(row)) return TableFile::Kind::header;
+  const std::size_t first = first_size_in(row);
+  const bool has_sizes = row.is_numeric(first) && row.is_numeric(first + 1);
+  return has_sizes ? TableFile::Kind::data : TableFile::Kind::title;
+}
+
+/// For a list without a header.
+Layout layout_from_data(const TableFile& file) {
+  const std::size_t first = first_size_in(file.row()), width = file.row().cells.size();
   const Column source = first == 1 ? Column(0) : Column();
   if (width == first + 3) {
     return Layout{GemmColumns{source, {}, first, first + 1, first + 2, {}, {}}, width};
@@ -76,28 +84,29 @@ std::optional<Layout> layout_from_data(const TableFile& file) {
       "its names");
 }
 
-std::int64_t size_in(const TableFile& file, Column column, std::string_view what) {
+std::int64_t size_in(TableFile& file, Column column, std::string_view what) {
   return column ? file.integer(*column, what, 1, kMaxSize) : 1;
 }
 
 std::string text_in(const TableFile& file, Column column) {
-  return column && *column < file.cells().size() ? file.cells()[*column] : "";
+  const std::vector<std::string>& cells = file.row().cells;
+  return column && *column < cells.size() ? cells[*column] : "";
 }
 
-void add_row(const TableFile& file, const GemmColumns& at, ShapeList& list) {
+void add_row(TableFile& file, const GemmColumns& at, ShapeList& list) {
   list.gemm.push_back({size_in(file, at.batch, "batch"), size_in(file, at.m, "m"),
                        size_in(file, at.n, "n"), size_in(file, at.k, "k"),
                        at.trans_a && file.flag(*at.trans_a, "trans_a"),
                        at.trans_b && file.flag(*at.trans_b, "trans_b"), text_in(file, at.source)});
 }
 
-void add_row(const TableFile& file, const ConvColumns& at, ShapeList& list) {
+void add_row(TableFile& file, const ConvColumns& at, ShapeList& list) {
   list.conv.push_back({size_in(file, at.n, "n"), size_in(file, at.h, "h"), size_in(file, at.w, "w"),
                        size_in(file, at.c_in, "c_in"), size_in(file, at.c_out, "c_out"),
                        size_in(file, at.stride, "stride"), text_in(file, at.source)});
 }
 
-void add_row(const TableFile& file, const LstmColumns& at, ShapeList& list) {
+void add_row(TableFile& file, const LstmColumns& at, ShapeList& list) {
   list.lstm.push_back({size_in(file, at.steps, "seq"), size_in(file, at.batch, "batch"),
                        size_in(file, at.input, "input"), size_in(file, at.hidden, "hidden"),
                        at.layers ? file.integer(*at.layers, "layers", 1, kMaxLayers) : 1,
@@ -119,22 +128,22 @@ ShapeList read_shape_list(const std::string& path) {
   TableFile file(path, kMaxShapeListMib);
   ShapeList list;
   std::optional<Layout> layout;
-  while (file.next()) {
-    if (const std::optional<Layout> header = layout_from_header(file)) {
+  for (bool more = file.start(kind_of); more; more = file.next()) {
+    if (const std::optional<Layout> header = layout_from_header(file.row())) {
       layout = header;
+      file.restart_totals();
       continue;
     }
     if (!layout) layout = layout_from_data(file);
-    if (!layout || file.is_footer()) continue;
-    if (file.cells().size() > layout->width) {
-      file.fail("the line has " + std::to_string(file.cells().size()) + " cells; expected " +
+    if (file.is_total()) continue;
+    if (const std::size_t width = file.row().cells.size(); width > layout->width) {
+      file.fail("the line has " + std::to_string(width) + " cells; expected " +
                 std::to_string(layout->width));
     }
     if (list.size() == kMaxShapes) {
       file.fail("the list has more than the limit of " + std::to_string(kMaxShapes) + " shapes");
     }
     std::visit([&](const auto& columns) { add_row(file, columns, list); }, layout->columns);
-    file.count_as_data();
   }
   if (list.size() == 0) {
     throw InputError(path + " has no shapes; expected lines under a header like m,n,k");

@@ -3,50 +3,31 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <boost/algorithm/string/replace.hpp>
+#include <boost/tokenizer.hpp>
 #include <cctype>
 #include <charconv>
 #include <cmath>
-#include <system_error>
 #include <utility>
 
 namespace workload {
 namespace {
 
-constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
+constexpr std::size_t kNowhere = std::string::npos;
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
 std::string_view trimmed(std::string_view text) {
-  const std::size_t first = text.find_first_not_of(" \t");
-  if (first == std::string_view::npos) return {};
-  return text.substr(first, text.find_last_not_of(" \t") - first + 1);
+  text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
+  return text.substr(0, text.find_last_not_of(" \t") + 1);
 }
 
-/// Whether two words are the same, but for case and for all but letters and digits.
-bool is_spelt_like(std::string_view a, std::string_view b) {
-  const auto take = [](std::string_view& text) {
-    while (!text.empty()) {
-      const unsigned char c = text.front();
-      text.remove_prefix(1);
-      if (std::isalnum(c) != 0) return std::tolower(c);
-    }
-    return 0;
-  };
-  for (int letter = take(a); letter == take(b); letter = take(a)) {
-    if (letter == 0) return true;
+std::string letters_of(std::string_view text) {
+  std::string letters;
+  for (const unsigned char c : text) {
+    if (std::isalnum(c) != 0) letters += static_cast<char>(std::tolower(c));
   }
-  return false;
-}
-
-void replace_all(std::string& text, std::string_view from, std::string_view to) {
-  std::string replaced;
-  std::size_t done = 0;
-  for (auto at = text.find(from); at != std::string::npos; at = text.find(from, done)) {
-    replaced.append(text, done, at - done).append(to);
-    done = at + from.size();
-  }
-  text.replace(0, done, replaced);
+  return letters;
 }
 
 /// The start of some text, without the control characters that would steer a terminal.
@@ -57,217 +38,189 @@ std::string excerpt(std::string_view text, std::size_t most) {
   return start;
 }
 
-void append_utf8(std::string& text, int unit) {
-  if (unit >= 0x800) {
-    text += static_cast<char>(0xE0 | (unit >> 12));
-    text += static_cast<char>(0x80 | ((unit >> 6) & 0x3F));
-  } else {
-    text += static_cast<char>(0xC0 | (unit >> 6));
-  }
-  text += static_cast<char>(0x80 | (unit & 0x3F));
+/// NaN unless all of the text is a number.
+double number_in(std::string_view text) {
+  if (text.starts_with('+')) text.remove_prefix(1);
+  double value = NAN;
+  return std::from_chars(text.begin(), text.end(), value).ptr == text.end() ? value : NAN;
 }
 
-/// A spreadsheet's failed formula is a bad cell, and must not hide its row.
-bool starts_comment(std::string_view text) {
-  for (const char* const error : {"#N/A", "#DIV/0!", "#REF!", "#VALUE!", "#NAME?", "#NUM!"}) {
+bool is_number(std::string_view text) { return std::isfinite(number_in(text)); }
+
+/// A failed formula, `layer #2` and Matrix Market's banner only look like comments.
+bool starts_comment(std::string_view text, bool starts_line) {
+  for (const char* const error :
+       {"#N/A", "#DIV/0!", "#REF!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!"}) {
     if (text.starts_with(error)) return false;
   }
-  return text.starts_with('#') || text.starts_with("//");
+  if (text.starts_with("//")) return true;
+  if (!starts_line) return text.starts_with('#') && !(text.size() > 1 && is_digit(text[1]));
+  if (text.starts_with('%')) {
+    return !letters_of(text).starts_with(text.starts_with("%%") ? "matrixmarket"
+                                                                : "matrixmarketmatrixcoordinate");
+  }
+  return text.starts_with('#') || text.starts_with("\"#") || text.starts_with("```");
 }
 
-/// A line's text before any comment, and what sets its cells apart.
-struct Row {
-  std::string_view text;
-  char separator = ' ';
-};
-
-/// The separator of the row before is kept if the line has it, since text may hold the others.
-Row without_comment(std::string_view line, char previous) {
-  bool keeps_previous = false;
-  constexpr std::string_view kSeparators = "\t;,| ";  // the first one that a line has is taken
-  std::size_t best = kSeparators.size() - 1;
+/// Keeps the separator of the row before if the line has it, since text may hold the others.
+void split(Row& row) {
+  const std::string_view line = trimmed(row.line);
   std::size_t end = 0;
-  const std::string_view text = trimmed(line);
-  if (text.starts_with('%') || text.starts_with("\"#") || text.starts_with("```"))
-    return {"", previous};
+  std::string unquoted;
   for (bool quoted = false; end < line.size(); ++end) {
-    const char c = line[end];
-    if (c == '"') quoted = !quoted;
-    if (quoted) continue;
-    const bool starts_word = end == 0 || line[end - 1] == ' ' || line[end - 1] == '\t';
-    if (starts_word && starts_comment(line.substr(end))) break;
-    const bool is_margin = c == '\t' && (line.data() + end < text.data() ||
-                                         line.data() + end >= text.data() + text.size());
-    if (is_margin) continue;
-    best = std::min(best, kSeparators.find(c));
-    keeps_previous = keeps_previous || (c == previous && c != ' ');
+    const bool starts_word = !quoted && (end == 0 || line[end - 1] == ' ' || line[end - 1] == '\t');
+    if (starts_word && starts_comment(line.substr(end), end == 0)) break;
+    if (line[end] == '"') quoted = !quoted;
+    if (!quoted) unquoted += line[end];
   }
-  return {line.substr(0, end), keeps_previous ? previous : kSeparators[best]};
+  row.cells.clear();
+  if (end == 0) return;
+  const std::string candidates = {row.separator == ' ' ? '\t' : row.separator, '\t', ';', ',', '|'};
+  const std::size_t found = candidates.find_first_of(trimmed(unquoted));
+  row.separator = found != kNowhere ? candidates[found] : ' ';
+
+  // A leading tab is an empty cell if tabs are the separator.
+  const std::string text(row.separator == '\t' ? row.line.c_str() : line.data(), line.data() + end);
+  const boost::escaped_list_separator<char> separator("", {row.separator}, "\"");
+  for (const std::string& token : boost::tokenizer(text, separator)) {
+    const std::string_view cell = trimmed(token);
+    if (!cell.empty() || row.separator != ' ') row.cells.emplace_back(cell);
+  }
+  while (!row.cells.empty() && row.cells.back().empty()) row.cells.pop_back();
 }
 
-void split(const Row& row, std::vector<std::string>& cells) {
-  cells.clear();
-  std::string cell;
-  const auto finish = [&] {
-    const std::string_view text = trimmed(cell);
-    if (!text.empty() || row.separator != ' ') cells.emplace_back(text);
-    cell.clear();
+bool are_alike(const Row& a, const Row& b) {
+  return a.separator == b.separator && a.cells.size() == b.cells.size();
+}
+
+/// Whether a row above a table's first may be data that couldn't be read. Data is less likely
+/// above a header, so there it takes more numbers.
+bool may_be_data(const Row& title, const Row& first, bool first_is_header) {
+  const auto has_digit = [](const std::string& cell) {
+    return std::ranges::any_of(cell, is_digit);
   };
-  bool quoted = false;
-  for (const char c : row.text) {
-    if (c == '"') {
-      quoted = !quoted;
-    } else if (c == row.separator && !quoted) {
-      finish();
-    } else {
-      cell += c;
-    }
+  const std::size_t numbers = std::ranges::count_if(title.cells, has_digit);
+  const std::size_t width = title.cells.size();
+  if (first_is_header) {
+    return title.separator == first.separator && numbers > 1 && 2 * numbers >= width;
   }
-  finish();
-  while (!cells.empty() && cells.back().empty()) cells.pop_back();
-}
-
-/// Whether digits are in groups of three, as in 1,024 or 1.024 or 1 024.
-bool is_grouped(std::string_view text) {
-  const std::size_t first = text.find_first_of(",. '_");
-  if (first == 0 || first > 3 || text[0] == '0' || (text.size() - first) % 4 != 0) return false;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    const bool at_mark = i >= first && (i - first) % 4 == 0;
-    if (at_mark ? text[i] != text[first] : !is_digit(text[i])) return false;
-  }
-  return true;
-}
-
-/// Reads 1024, 1,024, 1024.0 and 1.024e3. Nothing for 1.000, which is 1 or 1000 by country, nor
-/// for 1,000 where a comma may be the decimal mark.
-std::optional<double> whole_number(std::string text, bool decimal_commas) {
-  if (is_grouped(text)) {
-    const auto is_mark = [](char c) { return !is_digit(c); };
-    const bool one_mark = std::ranges::count_if(text, is_mark) == 1;
-    if (one_mark && decimal_commas && text.ends_with(",000")) return {};
-    if (one_mark && text.find('.') != std::string::npos) return {};
-    std::erase_if(text, is_mark);
-  }
-  std::ranges::replace(text, ',', '.');
-  const char* const end = text.data() + text.size();
-  double value = 0;
-  const auto [rest, error] = std::from_chars(text.data() + (text[0] == '+' ? 1 : 0), end, value);
-  if (error != std::errc() || rest != end || value != std::floor(value)) return {};
-  return value;
+  const bool has_gap = title.cells[0].empty() || title.find({"na", "nan", "null", "none"});
+  return 3 * numbers >= width || (are_alike(title, first) && (numbers > 0 || has_gap));
 }
 
 }  // namespace
 
-TableFile::TableFile(std::string path, std::int64_t max_mib)
-    : file_(std::move(path), max_mib), block_(file_.read()) {
-  if (block_.starts_with("\xFF\xFE")) encoding_ = Encoding::utf16_little;
-  if (block_.starts_with("\xFE\xFF")) encoding_ = Encoding::utf16_big;
-}
-
-int TableFile::read_byte() {
-  if (block_.empty()) block_ = file_.read();
-  if (block_.empty()) return -1;
-  const unsigned char byte = block_.front();
-  block_.remove_prefix(1);
-  ++bytes_without_data_;
-  return byte;
-}
-
-int TableFile::read_unit() {
-  const int first = read_byte();
-  if (encoding_ == Encoding::utf8 || first < 0) return first;
-  const int second = read_byte();
-  if (second < 0) fail("the file ends in the middle of a UTF-16 character");
-  return encoding_ == Encoding::utf16_little ? second << 8 | first : first << 8 | second;
-}
-
-bool TableFile::read_line() {
-  line_.clear();
-  ++line_number_;
-  int unit = read_unit();
-  if (unit == '\n' && after_carriage_return_) unit = read_unit();
-  if (unit < 0) return false;
-  for (; unit >= 0 && unit != '\n' && unit != '\r'; unit = read_unit()) {
-    if (unit == 0) fail("this is not a text file; save it as CSV");
-    if (line_.size() >= kMaxLineBytes) {
-      fail(fmt::format("the line is longer than the limit of {} bytes", kMaxLineBytes));
-    }
-    if (encoding_ != Encoding::utf8 && unit >= 0x80) {
-      append_utf8(line_, unit);
-    } else {
-      line_ += static_cast<char>(unit);
-    }
-  }
-  after_carriage_return_ = unit == '\r';
-  replace_all(line_, kByteOrderMark, "");
-  replace_all(line_, kNoBreakSpace, " ");
-  return true;
-}
-
-bool TableFile::next() {
-  while (read_line()) {
-    if (bytes_without_data_ > kMaxMibWithoutData << 20) {
-      fail(fmt::format("the file goes on without data for more than the limit of {} MiB",
-                       kMaxMibWithoutData));
-    }
-    const Row row = without_comment(line_, separator_);
-    separator_ = row.separator;
-    split(row, cells_);
-    if (!cells_.empty()) return true;
-  }
-  return false;
-}
-
-std::optional<std::size_t> TableFile::find(std::initializer_list<std::string_view> names) const {
+std::optional<std::size_t> Row::find(std::initializer_list<std::string_view> names) const {
   for (const std::string_view name : names) {
-    for (std::size_t column = 0; column < cells_.size(); ++column) {
-      if (is_spelt_like(cells_[column], name)) return column;
-    }
+    const auto found = std::ranges::find(cells, letters_of(name), letters_of);
+    if (found != cells.end()) return found - cells.begin();
   }
   return {};
 }
 
-bool TableFile::is_numeric(std::size_t column) const {
-  if (column >= cells_.size()) return false;
-  const std::size_t start = cells_[column].find_first_not_of("+-.");
-  return start != std::string::npos && is_digit(cells_[column][start]);
+bool Row::is_numeric(std::size_t column) const {
+  return column < cells.size() && is_number(cells[column]);
 }
 
-bool TableFile::is_footer() const { return !is_numeric(0) && find({"total", "sum"}) == 0; }
+bool Row::may_be_header() const { return std::ranges::count_if(cells, is_number) < 2; }
+
+bool TableFile::read_line() {
+  row_.line.clear();
+  ++row_.number;
+  while (!block_.empty() || !(block_ = file_.read()).empty()) {
+    if (std::exchange(ending_, '\n') == '\r' && block_[0] == '\n') block_.remove_prefix(1);
+    const std::size_t end = block_.find_first_of("\r\n");
+    row_.line += block_.substr(0, end);
+    if (row_.line.size() > kMaxLineBytes) {
+      fail(fmt::format("the line is longer than the limit of {} bytes", kMaxLineBytes));
+    }
+    if (end != kNowhere) ending_ = block_[end];
+    block_.remove_prefix(end != kNowhere ? end + 1 : block_.size());
+    if (end != kNowhere) return true;
+  }
+  return !row_.line.empty();
+}
+
+bool TableFile::next() {
+  while (read_line()) {
+    if ((bytes_without_data_ += std::ssize(row_.line) + 1) > kMaxMibWithoutData << 20) {
+      fail(fmt::format("the file goes on without data for more than the limit of {} MiB",
+                       kMaxMibWithoutData));
+    }
+    if (row_.line.starts_with("\xEF\xBB\xBF")) row_.line.erase(0, 3);  // a byte order mark
+    boost::replace_all(row_.line, "\xC2\xA0", " ");                    // a no-break space
+    if (tabs_are_spaces_) std::ranges::replace(row_.line, '\t', ' ');
+    split(row_);
+    if (!row_.cells.empty()) return true;
+  }
+  return false;
+}
+
+bool TableFile::start(const std::function<Kind(const Row&)>& kind_of) {
+  std::vector<Row> titles;
+  Kind kind = Kind::title;
+  while (next() && (kind = kind_of(row_)) == Kind::title) {
+    titles.push_back(std::exchange(row_, {.number = row_.number}));
+  }
+  // One row of words in the table's form may be a header with names of its own. Two are not.
+  const auto alike = [&](const Row& title) { return are_alike(title, row_); };
+  const bool named_rows = kind == Kind::data && std::ranges::count_if(titles, alike) > 1;
+  const auto doubtful = std::ranges::find_if(titles, [&](const Row& title) {
+    return may_be_data(title, row_, kind == Kind::header) || (named_rows && alike(title));
+  });
+  if (doubtful == titles.end()) return kind != Kind::title;
+  row_ = *doubtful;
+  advice_ = " (if the line is a title or a header, start it with #)";
+  return true;
+}
 
 const std::string& TableFile::cell(std::size_t column, std::string_view what) const {
-  if (column >= cells_.size() || cells_[column].empty()) fail(fmt::format("{} is missing", what));
-  return cells_[column];
+  const auto& cells = row_.cells;
+  if (column >= cells.size() || cells[column].empty()) fail(fmt::format("{} is missing", what));
+  return cells[column];
 }
 
 std::int64_t TableFile::integer(std::size_t column, std::string_view what, std::int64_t least,
-                                std::int64_t most) const {
+                                std::int64_t most) {
   const std::string& text = cell(column, what);
-  const std::optional<double> value = whole_number(text, separator_ != ',');
-  if (!value && is_grouped(text)) {
+  const double value = number_in(text);
+  if (value != std::floor(value) || value < least || value > most) {
+    fail(fmt::format("{} is '{}'; expected a whole number from {} to {}, in digits alone", what,
+                     excerpt(text, 40), least, most));
+  }
+  if (text.ends_with(".000") && value > 0 && value < 1000) {
     fail(fmt::format("{} is '{}', which reads two ways; write only its digits", what,
                      excerpt(text, 40)));
   }
-  if (!value || *value < static_cast<double>(least) || *value > static_cast<double>(most)) {
-    fail(fmt::format("{} is '{}'; expected a whole number from {} to {}", what, excerpt(text, 40),
-                     least, most));
+  bytes_without_data_ = 0;
+  totals_.resize(std::max(totals_.size(), column + 1));
+  totals_[column] = totals_[column].value_or(0) + value;
+  return static_cast<std::int64_t>(value);
+}
+
+bool TableFile::flag(std::size_t column, std::string_view what) {
+  if (row_.is_numeric(column)) return integer(column, what, 0, 1) != 0;
+  const std::string word = letters_of(cell(column, what));
+  if (word == "true" || word == "t" || word == "yes" || word == "y") return true;
+  if (word == "false" || word == "f" || word == "no" || word == "n") return false;
+  fail(fmt::format("{} is '{}'; expected 0 or 1", what, excerpt(cell(column, what), 40)));
+}
+
+bool TableFile::is_total() const {
+  if (row_.is_numeric(0) || row_.find({"total", "sum"}) != 0) return false;
+  bool adds_up = !totals_.empty();
+  for (std::size_t i = 1; i < std::min(totals_.size(), row_.cells.size()); ++i) {
+    adds_up &= !totals_[i] || row_.cells[i].empty() || number_in(row_.cells[i]) == totals_[i];
   }
-  return static_cast<std::int64_t>(*value);
+  if (!adds_up) fail("the line is named as a total, but has other numbers; delete or rename it");
+  return true;
 }
 
-bool TableFile::flag(std::size_t column, std::string_view what) const {
-  if (is_numeric(column)) return integer(column, what, 0, 1) != 0;
-  const auto is = [&](std::string_view word) { return is_spelt_like(cell(column, what), word); };
-  if (is("true") || is("t") || is("yes") || is("y")) return true;
-  if (is("false") || is("f") || is("no") || is("n")) return false;
-  fail(fmt::format("{} is '{}'; expected 0 or 1", what, excerpt(cells_[column], 40)));
-}
-
-void TableFile::fail(std::string_view why) const {
-  const bool open_quote = std::ranges::count(line_, '"') % 2 != 0;
-  throw InputError(fmt::format("{}, line {}: {}{}\n  {}", file_.path(), line_number_, why,
-                               open_quote ? " (a quoted cell must end on its own line)" : "",
-                               excerpt(line_, 100)));
+void TableFile::fail(const Row& row, std::string_view why) const {
+  const bool open_quote = std::ranges::count(row.line, '"') % 2 != 0;
+  throw InputError(fmt::format("{}, line {}: {}{}\n  {}", file_.path(), row.number, why,
+                               open_quote ? " (a quoted cell must end on its own line)" : advice_,
+                               excerpt(row.line, 100)));
 }
 
 }  // namespace workload

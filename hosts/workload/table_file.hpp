@@ -1,9 +1,10 @@
-// Reads tables as people and spreadsheets save them: plain or gzipped, UTF-8 or UTF-16, with any
-// line ending, and with cells set apart by tabs, semicolons, commas, bars or spaces.
+// Reads tables as people and spreadsheets save them: with any line ending, and with cells set apart
+// by tabs, semicolons, commas, bars or spaces. A row that may be data is never passed over.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
 #include <optional>
 #include <string>
@@ -14,60 +15,76 @@
 
 namespace workload {
 
-/// A cursor over a file's rows. It passes over blank rows, and comments that start with #, % or //.
-class TableFile {
- public:
-  static constexpr std::size_t kMaxLineBytes = 65536;
-
-  /// `max_mib` limits the text after decompression.
-  TableFile(std::string path, std::int64_t max_mib);
-
-  /// Moves to the next row; false at the end.
-  bool next();
-
-  /// Tells that the current row was of use. Too long a stretch without one is an error.
-  void count_as_data() { bytes_without_data_ = 0; }
-
-  /// The current row, unquoted and trimmed, without empty cells at its end. Never empty.
-  [[nodiscard]] const std::vector<std::string>& cells() const { return cells_; }
+/// A line of a file, as cells.
+struct Row {
+  std::int64_t number = 0;
+  std::string line;
+  char separator = ' ';
+  std::vector<std::string> cells;  ///< unquoted and trimmed, without empty ones at the end
 
   /// Which cell has one of these names, ignoring case and all but letters and digits.
   [[nodiscard]] std::optional<std::size_t> find(
       std::initializer_list<std::string_view> names) const;
 
-  /// Whether a cell starts as a number does. Such a row is data, and never a title.
   [[nodiscard]] bool is_numeric(std::size_t column) const;
 
-  /// Whether the row is a spreadsheet's total.
-  [[nodiscard]] bool is_footer() const;
+  /// False for data with names in it, like `from 0 to 1`.
+  [[nodiscard]] bool may_be_header() const;
+};
+
+/// A cursor over a file's rows. It passes over blank rows, and comments that start with #, % or //.
+class TableFile {
+ public:
+  static constexpr std::size_t kMaxLineBytes = 65536;
+  /// This ends endless streams and gzip bombs long before the limit on their size would.
+  static constexpr std::int64_t kMaxMibWithoutData = 1;
+
+  enum class Kind : std::uint8_t { title, header, data };
+
+  /// `max_mib` limits the text after decompression.
+  TableFile(std::string path, std::int64_t max_mib) : file_(std::move(path), max_mib) {}
+
+  /// Moves past the titles to the first header or data; false if there is neither. Stops instead at
+  /// a title that may be bad data, so that the caller's attempt to read it names what is wrong.
+  bool start(const std::function<Kind(const Row&)>& kind_of);
+
+  /// Moves to the next row; false at the end.
+  bool next();
+
+  [[nodiscard]] const Row& row() const { return row_; }
 
   /// A cell as a whole number from `least` to `most`. `what` names it in the error.
-  [[nodiscard]] std::int64_t integer(std::size_t column, std::string_view what, std::int64_t least,
-                                     std::int64_t most) const;
+  std::int64_t integer(std::size_t column, std::string_view what, std::int64_t least,
+                       std::int64_t most);
 
   /// A cell as 0 or 1, true or false, yes or no, or BLAS's N or T.
-  [[nodiscard]] bool flag(std::size_t column, std::string_view what) const;
+  bool flag(std::size_t column, std::string_view what);
 
-  /// Throws an InputError that names the file and quotes the current line.
-  [[noreturn]] void fail(std::string_view why) const;
+  /// Whether the row is a spreadsheet's total. One with other numbers than the sums is an error.
+  [[nodiscard]] bool is_total() const;
+
+  /// For a format that mixes the two, from the next row on.
+  void take_tabs_for_spaces() { tabs_are_spaces_ = true; }
+
+  /// For a new table in the same file.
+  void restart_totals() { totals_.clear(); }
+
+  /// Throws an InputError that names the file and quotes a line, by default the current one.
+  [[noreturn]] void fail(std::string_view why) const { fail(row_, why); }
+  [[noreturn]] void fail(const Row& row, std::string_view why) const;
 
  private:
-  enum class Encoding : std::uint8_t { utf8, utf16_little, utf16_big };
-
   [[nodiscard]] const std::string& cell(std::size_t column, std::string_view what) const;
-  int read_byte();
-  int read_unit();
   bool read_line();
 
   InputFile file_;
   std::string_view block_;  ///< what is left of it
-  Encoding encoding_ = Encoding::utf8;
-  bool after_carriage_return_ = false;
-  char separator_ = ' ';
+  char ending_ = '\n';      ///< of the last line
   std::int64_t bytes_without_data_ = 0;
-  std::int64_t line_number_ = 0;
-  std::string line_;
-  std::vector<std::string> cells_;
+  bool tabs_are_spaces_ = false;
+  const char* advice_ = "";
+  Row row_;
+  std::vector<std::optional<double>> totals_;  ///< of each column that was read as numbers
 };
 
 }  // namespace workload

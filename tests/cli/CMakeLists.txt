@@ -3,7 +3,8 @@ target_link_libraries(cli_faulty_plugin PRIVATE kernelyard::headers)
 set_target_properties(cli_faulty_plugin PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
-ky_add_test(cli SOURCES commands_test.cpp device_test.cpp timeit_test.cpp workload_test.cpp
+ky_add_test(cli
+  SOURCES commands_test.cpp device_test.cpp files_test.cpp timeit_test.cpp workload_test.cpp
   LIBRARIES ky_test_support kernelyard_workload
   DEFINITIONS CLI_PATH="$<TARGET_FILE:kernelyard_cli>"
               FAULTY_PLUGIN_PATH="$<TARGET_FILE:cli_faulty_plugin>"

@@ -13,7 +13,8 @@ if(KERNELYARD_FUZZ)
   list(TRANSFORM guides PREPEND ${PROJECT_SOURCE_DIR}/core/)
   set_property(SOURCE ${guides} TARGET_DIRECTORY kernelyard
                APPEND PROPERTY COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
-  set(guides array.cpp edge_list.cpp index_pattern.cpp input_file.cpp shape_list.cpp table_file.cpp)
+  set(guides array.cpp edge_list.cpp index_pattern.cpp input_file.cpp matrix_market.cpp
+             shape_list.cpp table_file.cpp)
   list(TRANSFORM guides PREPEND ${PROJECT_SOURCE_DIR}/hosts/workload/)
   set_property(SOURCE ${guides} TARGET_DIRECTORY kernelyard_workload
                APPEND PROPERTY COMPILE_OPTIONS -fsanitize=fuzzer-no-link -O1)

@@ -40,16 +40,6 @@ TEST_CASE_METHOD(Shell, "a list that goes on without data is refused") {
   }
 }
 
-TEST_CASE_METHOD(Shell, "gzip data that gives no text is refused") {
-  REQUIRE(run("gzip </dev/null >none.gz && echo 0 1 | gzip >edge.gz").status == 0);
-  std::string members = read("none.gz");
-  while (members.size() < 100'000) members += members;
-  write("none.gz", members);
-  CHECK_THROWS_WITH(pipe("while cat none.gz; do :; done", kEdges), contains("without text"));
-  CHECK_THROWS_WITH(pipe("cat edge.gz /dev/zero", kEdges), contains("without text"));
-  CHECK_THROWS_WITH(pipe("echo 2 3 | cat edge.gz -", kEdges), contains("damaged"));
-}
-
 TEST_CASE_METHOD(Shell, "a file over its limit is refused unread") {
   write("sparse", "");
   fs::resize_file(path("sparse"), std::uintmax_t{5} << 30);
@@ -59,7 +49,7 @@ TEST_CASE_METHOD(Shell, "a file over its limit is refused unread") {
 }
 
 TEST_CASE_METHOD(Shell, "a report is held to its size and to the width of its objects") {
-  CHECK_THROWS_WITH(kReport("/dev/zero"), contains("limit of 64 MiB"));
+  CHECK_THROWS_WITH(pipe("yes", kReport), contains("limit of 64 MiB"));
   CHECK_THROWS_WITH(pipe(R"(echo '{'; seq -f '"%g":0,' 300; echo '"schema":1}')", kReport),
                     contains("too many fields"));
 }

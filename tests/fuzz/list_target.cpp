@@ -75,9 +75,8 @@ std::string outcome_of(const std::string& contents) {
 void check(const std::string& input) {
   const std::string plain = outcome_of(input);
   if (input.starts_with("\x1F\x8B")) return;
-  const std::size_t cut = input.size() / 2 + 1;  // past any byte order mark
-  const std::string members =
-      gzipped(input.substr(0, cut)) + gzipped(input.substr(std::min(cut, input.size())));
+  const std::size_t cut = input.size() / 2;
+  const std::string members = gzipped(input.substr(0, cut)) + gzipped(input.substr(cut));
   expect(outcome_of(members) == plain, "gzip changes nothing", plain);
 }
 
