@@ -133,6 +133,13 @@ TEST_CASE("bench fails when plugins disagree") {
   CHECK_THAT(finished.err, contains("faulty/gemm_f32") && contains("different results"));
 }
 
+TEST_CASE("check fails a plugin that declines every problem") {
+  const Finished finished =
+      Shell().run("KY_TEST_DECLINE=1 " + quote(CLI_PATH) + " check " + quote(FAULTY_PLUGIN_PATH));
+  CHECK(finished.status == 1);
+  CHECK_THAT(finished.out, contains("FAILED") && contains("was told to decline"));
+}
+
 TEST_CASE("tune times a shape list once, unless forced") {
   const Shell shell;
   shell.write("shapes.csv", "m;n;k\n8;8;8\n40;50;60\nh;w;c_in;c_out\n3;5;20;100\n");

@@ -1,8 +1,10 @@
 /* A plugin that passes verification and is still wrong: its GEMM drops the last term of each sum,
  * but only for a depth of 777. */
 #include <kernelyard/plugin.h>
+#include <stdlib.h>
 
 static const char* declines(const ky_call* call) {
+  if (getenv("KY_TEST_DECLINE") != NULL) return "was told to decline";
   const ky_gemm_problem* p = call->problem;
   const int plain = p->bias_type == 0 && p->activation == KY_ACTIVATION_NONE;
   return plain ? NULL : "has no bias or activation";
