@@ -30,7 +30,7 @@ function(ky_add_test name)
 endfunction()
 
 # ky_add_device_conformance(NAME PLUGIN name [PLUGIN_PATH folder] [ENVIRONMENT A=B ...]
-#                           FAIL_REGEX regex [LSTM])
+#                           [FAIL_REGEX regex] [LSTM])
 #
 # Runs the conformance suite on each kernel of a device's plugin, as the tests "NAME:conformance ...".
 # LSTM adds the tests of that operation.

@@ -105,7 +105,7 @@ TEST_CASE("every GEMM kernel reaches offsets past 2^32", "[cpu]") {
           });
     }
   }
-  CHECK(roster.faults() == "");
+  CHECK(roster.faults(Roster::kSomeMayDecline) == "");
 }
 
 TEST_CASE("every scatter kernel pays for its updates and not for billions of slots", "[cpu]") {
@@ -134,7 +134,7 @@ TEST_CASE("every scatter kernel pays for its updates and not for billions of slo
           });
     }
   }
-  CHECK(roster.faults() == "");
+  CHECK(roster.faults(Roster::kSomeMayDecline) == "");
   if (kSanitized) return;                          // a sanitizer holds on to freed memory
   CHECK(peak_memory_mib() - memory_before < 400);  // a bit for each slot would be 600
 }

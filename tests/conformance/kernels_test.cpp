@@ -8,10 +8,10 @@
 namespace ky::test {
 namespace {
 
-constexpr int kLeastTrialsPerKernel = 10;
+constexpr int kLeastRandomTrials = 10;
 
-void expect_no_faults(const Roster& roster) {
-  if (!roster.faults().empty()) FAIL(roster.faults());
+void expect_no_faults(const Roster& roster, int least_trials = 1) {
+  if (const std::string faults = roster.faults(least_trials); !faults.empty()) FAIL(faults);
   SUCCEED();
 }
 
@@ -22,20 +22,20 @@ void examine_random(Roster& roster, int trials, const std::function<Trial(Random
     Random random(i + (first_seed != nullptr ? std::stoull(first_seed) : 0));
     roster.examine(generate(random));
   }
-  expect_no_faults(roster);
 }
 
 TEST_CASE("every GEMM kernel is right on random problems") {
   Roster roster("gemm");
   examine_random(roster, 1200,
                  [&](Random& random) { return random_gemm(random, roster.context(), false); });
-  CHECK(roster.idle_kernels(kLeastTrialsPerKernel) == "");
+  expect_no_faults(roster, kLeastRandomTrials);
 }
 
 TEST_CASE("every reproducible GEMM kernel gives the same bits in the documented order") {
   Roster roster("gemm", true);
   examine_random(roster, 400,
                  [&](Random& random) { return random_gemm(random, roster.context(), true); });
+  expect_no_faults(roster);
 }
 
 TEST_CASE("every GEMM kernel is right for all small sizes and transposes") {
@@ -81,8 +81,12 @@ TEST_CASE("every GEMM kernel is right across cache blocks") {
       if (!roster.wants_next()) continue;
       roster.examine(dense_gemm(random, type, size, static_cast<int>(random.between(0, 3))));
     }
+    // The kernels for few rows each need B in one layout.
+    for (const int transposes : {0, 2}) {
+      if (roster.wants_next()) roster.examine(dense_gemm(random, type, {1, 300, 1030}, transposes));
+    }
   }
-  expect_no_faults(roster);
+  expect_no_faults(roster, Roster::kSomeMayDecline);
 }
 
 TEST_CASE("every GEMM kernel passes NaN and huge values through each activation") {
@@ -94,37 +98,46 @@ TEST_CASE("every GEMM kernel passes NaN and huge values through each activation"
       }
     }
   }
-  expect_no_faults(roster);
+  expect_no_faults(roster, Roster::kSomeMayDecline);
 }
 
 TEST_CASE("every GEMM and conv1x1 kernel is right for random pointwise convolutions") {
   Roster roster("conv1x1");
   examine_random(roster, 400,
                  [&](Random& random) { return random_conv1x1(random, roster.context()); });
+  expect_no_faults(roster, Roster::kSomeMayDecline);
 }
 
 TEST_CASE("every scatter kernel matches the sequential loop bit for bit") {
   Roster roster("scatter");
   examine_random(roster, 3000,
                  [&](Random& random) { return random_scatter(random, roster.context()); });
-  CHECK(roster.idle_kernels(kLeastTrialsPerKernel) == "");
+  expect_no_faults(roster, kLeastRandomTrials);
 }
 
 TEST_CASE("every scatter kernel keeps the order of tens of thousands of edges", "[cpu]") {
   Roster roster("scatter");
   examine_random(roster, 8, [&](Random& random) { return long_scatter(random, roster.context()); });
+  expect_no_faults(roster, Roster::kSomeMayDecline);
 }
 
 TEST_CASE("every gather kernel is right on random problems") {
   Roster roster("gather");
   examine_random(roster, 1000, random_gather);
-  CHECK(roster.idle_kernels(kLeastTrialsPerKernel) == "");
+  expect_no_faults(roster, kLeastRandomTrials);
 }
 
 TEST_CASE("every gather_dot kernel is right on random problems") {
   Roster roster("gather_dot");
   examine_random(roster, 600, random_gather_dot);
-  CHECK(roster.idle_kernels(kLeastTrialsPerKernel) == "");
+  expect_no_faults(roster, kLeastRandomTrials);
+}
+
+TEST_CASE("the suite notices a kernel that declines every trial", "[cpu]") {
+  Roster roster("gemm");
+  Random random(1);
+  roster.examine(dense_gemm(random, KY_F32, {20, 20, 20}, 0));
+  CHECK_THAT(roster.faults(), contains("scalar/gemm_f32_dot took 0 trials"));
 }
 
 TEST_CASE("the suite notices a wrong element and a stray write", "[cpu]") {

@@ -68,7 +68,7 @@ Roster::Roster(const std::string& op, bool reproducible)
 }
 
 void Roster::enter(const std::string& name, ky_type type, Options options, Leeway leeway) {
-  Entrant entrant{name, type, options.kernel.has_value() || !device_.empty(), {}, leeway};
+  Entrant entrant{name, type, options.kernel.has_value(), {}, leeway};
   for (std::size_t team = 0; team < kThreads.size(); ++team) {
     options.threads = kThreads[team];
     entrant.contexts[team] = root_.with(options);
@@ -87,7 +87,7 @@ bool Roster::run(Trial& trial, Entrant& entrant, std::size_t team, bool prepared
     fault = error.what();
   }
   // A kernel that fails the core's own verification is wrong, and hasn't just declined.
-  if (status == KY_ERROR_NO_KERNEL && entrant.may_decline &&
+  if (status == KY_ERROR_NO_KERNEL && (entrant.is_pinned || !device_.empty()) &&
       fault.find("verif") == std::string::npos) {
     return false;
   }
@@ -114,6 +114,7 @@ void Roster::examine(Trial trial) {
   std::vector<Entrant*> willing;
   for (Entrant& entrant : entrants_) {
     if (entrant.type != 0 && entrant.type != trial.type) continue;
+    entrant.offers += trial.reaches_kernel;
     if (!run(trial, entrant, 0, prepared)) continue;
     entrant.trials += trial.reaches_kernel;
     if (device_.empty()) willing.push_back(&entrant);
@@ -126,14 +127,15 @@ void Roster::examine(Trial trial) {
 
 std::string Roster::idle_kernels(int least) const {
   std::string text;
-  const auto is_busy = [](const Entrant& entrant) { return entrant.trials > 0; };
-  if (!entrants_.empty() && std::ranges::none_of(entrants_, is_busy))
-    return "no kernel took a trial";
+  int offers = 0, trials = 0;
   for (const Entrant& entrant : entrants_) {
+    if (!entrant.is_pinned || entrant.offers == 0) continue;
+    offers += entrant.offers;
+    trials += entrant.trials;
     if (entrant.trials >= least || share() < 100 || !device_.empty()) continue;
     text += entrant.name + " took " + std::to_string(entrant.trials) + " trials\n";
   }
-  return text;
+  return offers > 0 && trials == 0 ? "no kernel took a trial" : text;
 }
 
 }  // namespace ky::test

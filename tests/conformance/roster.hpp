@@ -19,6 +19,9 @@ std::string device_under_test();
 
 class Roster {
  public:
+  /// For `faults`, after trials that some kernels are not made for.
+  static constexpr int kSomeMayDecline = 0;
+
   explicit Roster(const std::string& op, bool reproducible = false);
 
   /// For packing operands.
@@ -31,25 +34,23 @@ class Roster {
   /// Whether the next trial is in the share to keep. Asking spares making the others.
   [[nodiscard]] bool wants_next();
 
-  /// The first few wrong answers, or "".
-  [[nodiscard]] std::string faults() const { return faults_; }
-
-  /// The kernels that took fewer than `least` trials, or "". On a device, or with only a share of
-  /// the trials, one may decline them all.
-  [[nodiscard]] std::string idle_kernels(int least) const;
+  /// The first few wrong answers, and the kernels that took fewer than `least` trials; or "". On a
+  /// device, or with only a share of the trials, it is enough that one kernel took one.
+  [[nodiscard]] std::string faults(int least = 1) const { return faults_ + idle_kernels(least); }
 
  private:
   static constexpr std::array kThreads{1, 2, 7};
 
   struct Entrant {
     std::string name;
-    ky_type type;  ///< 0 for all
-    bool may_decline;
+    ky_type type;    ///< 0 for all
+    bool is_pinned;  ///< to one kernel
     std::array<Context, kThreads.size()> contexts;
     Leeway leeway;
-    int trials = 0, faults = 0;
+    int offers = 0, trials = 0, faults = 0;
   };
 
+  [[nodiscard]] std::string idle_kernels(int least) const;
   void enter(const std::string& name, ky_type type, Options options, Leeway leeway);
 
   /// Returns false if the entrant declines.

@@ -11,23 +11,24 @@ bool on_device() { return !device_under_test().empty(); }
 
 /// Puts the same trials to the fused kernels, if there are any, and then to the gate steps.
 template <class Examine>
-void for_both_kinds(const Examine& examine) {
+void for_both_kinds(const Examine& examine, int least_trials = 1) {
   for (const std::string op : {"lstm", "lstm_gates"}) {
     Roster roster(op);
     Random random(op.size());
     examine(roster, random);
     INFO(op);
-    CHECK(roster.faults() == "");
+    CHECK(roster.faults(least_trials) == "");
   }
 }
 
 TEST_CASE("every LSTM kernel is right on random problems") {
-  for_both_kinds([](Roster& roster, Random& random) {
-    for (int i = 0; i < (on_device() ? 60 : 200); ++i) {
-      if (roster.wants_next()) roster.examine(random_lstm(random, roster.context()));
-    }
-    CHECK(roster.idle_kernels(10) == "");
-  });
+  for_both_kinds(
+      [](Roster& roster, Random& random) {
+        for (int i = 0; i < (on_device() ? 60 : 200); ++i) {
+          if (roster.wants_next()) roster.examine(random_lstm(random, roster.context()));
+        }
+      },
+      10);
 }
 
 TEST_CASE("every LSTM kernel is right for each height of a strip and each part of a panel") {
@@ -49,9 +50,11 @@ TEST_CASE("every LSTM kernel is right across windows, groups and stages") {
 }
 
 TEST_CASE("every LSTM kernel's sigmoid and tanh are accurate from tiny values to huge ones") {
-  for_both_kinds([](Roster& roster, Random&) {
-    roster.examine(activation_lstm(roster.context(), 3, on_device() ? 1e-6 : 0));
-  });
+  for_both_kinds(
+      [](Roster& roster, Random&) {
+        roster.examine(activation_lstm(roster.context(), 3, on_device() ? 1e-6 : 0));
+      },
+      Roster::kSomeMayDecline);
 }
 
 TEST_CASE("every LSTM kernel takes infinite gates to their limits, and passes NaN on") {
