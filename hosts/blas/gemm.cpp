@@ -114,9 +114,9 @@ template <class T>
   }
 }
 
-/// Set once kernelyard has failed to start for a reason that will last, such as a bad variable.
-/// Each further try would cost more than a small product.
-std::atomic<bool> cannot_start;
+/// Set once kernelyard has refused its variables. Each further try would cost more than a small
+/// product.
+std::atomic<bool> misconfigured;
 
 [[gnu::cold]] void note_failure(ky_status status) {
   static std::atomic_flag said;
@@ -124,8 +124,7 @@ std::atomic<bool> cannot_start;
     std::fprintf(stderr, "kernelyard: BLAS products fall back on a slow loop: %s\n",
                  ky_last_error());
   }
-  std::int32_t threads = 0;
-  if (status != KY_ERROR_MEMORY && ky_get_threads(nullptr, &threads) == status) cannot_start = true;
+  if (status == KY_ERROR_VALUE) misconfigured = true;  // the arguments have been checked
 }
 
 template <class T>
@@ -134,7 +133,7 @@ void multiply(const Product<T>& p, bool swapped = false) {
     return report(kRoutine<T>, fault);
   }
   if (!p.changes_c()) return;
-  if (cannot_start.load(std::memory_order_relaxed)) return multiply_plainly(p);
+  if (misconfigured.load(std::memory_order_relaxed)) return multiply_plainly(p);
 
   // Read as row-major, the same memory holds C' = B' A'.
   const auto call = [&](auto gemm) {

@@ -153,6 +153,7 @@ TEST_CASE("a bad variable costs one line on standard error and not the product")
   const auto [variable, culprit] = GENERATE(table<std::string, std::string>(
       {{"KERNELYARD_PLUGINS=nonesuch", "nonesuch"},
        {"KERNELYARD_NUM_THREADS=many", "many"},
+       {"KERNELYARD_NUM_THREAD=2", "KERNELYARD_NUM_THREADS"},
        {"KERNELYARD_KERNEL=gemm=scalar/nonesuch", "nonesuch"},
        {"KERNELYARD_KERNEL=gemm=scalar/gemm_f64_dot", "gemm_f64_dot"}}));
   const Finished finished = Sandbox().run(variable + " " + quote(CALLER_PATH));
@@ -175,7 +176,9 @@ TEST_CASE("a product is right when memory runs out at any point") {
   if (ky::test::kSanitized) return ky::test::skip("a sanitizer's allocator can't be made to fail");
   const Sandbox sandbox;
   const std::string successes = GENERATE("0", "3", "30", "300", "1000", "3000");
-  const Finished finished = sandbox.run(quote(STARVED_CALLER_PATH) + " " + successes);
+  // On one thread, since OpenMP ends the process if an allocation of its own fails.
+  const Finished finished =
+      sandbox.run("KERNELYARD_NUM_THREADS=1 " + quote(STARVED_CALLER_PATH) + " " + successes);
   CAPTURE(successes, finished.err);
   CHECK(finished.status == 0);
   if (successes == "0") CHECK_THAT(finished.err, contains("slow loop: out of memory"));
