@@ -183,15 +183,9 @@ void Job::run(const Binding& binding, const Slots& slots) const {
   if (!check_indices_on(binding.queue, slots)) return;
   // While this is held, the scratch that the first call gets is kept for the others.
   const Scratch held = scratch(0);
-  Rollback rollback = rollback_for(binding, slots);
+  Rollback rollback(operands, slot_of_, slots, binding.queue);
   rollback.save_for(binding);
   rollback.around([&] { run_loop(binding, slots, rollback); });
-}
-
-Rollback Job::rollback_for(const Binding& binding, const Slots& slots) const {
-  Slots data{};
-  for (int i = 0; i < most_operands; ++i) data[i] = slots[slot_of_[i]];
-  return {operands, data, binding.queue};
 }
 
 void Job::run_loop(const Binding& binding, const Slots& slots, Rollback& rollback) const {

@@ -93,8 +93,7 @@ class Job {
   /// Calls the kernel at each position of `loop_`.
   virtual void run(const Binding& binding, const Slots& slots) const;
 
-  /// The parts of `run`, for an override that makes further calls within one rollback.
-  [[nodiscard]] Rollback rollback_for(const Binding& binding, const Slots& slots) const;
+  /// The loop of `run`, for an override that makes further calls within one rollback.
   void run_loop(const Binding& binding, const Slots& slots, Rollback& rollback) const;
 
   /// Whether `run` comes down to one call of the kernel.

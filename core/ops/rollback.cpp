@@ -31,7 +31,7 @@ std::size_t Rollback::for_each_output(std::byte* memory, const Visit& visit) con
   for (int i = 0; i < most_operands; ++i) {
     if (operands_[i].role != Operand::Role::output || operands_[i].count == 0) continue;
     View output = operands_[i];
-    output.data = static_cast<std::byte*>(data_[i]);
+    output.data = static_cast<std::byte*>(slots_[slot_of_[i]]);
     View copy = keeps_gaps(output) ? output : dense_like(output);
     copy.device = output.device;
     if (memory != nullptr) {

@@ -14,9 +14,10 @@ inline bool takes_only_scratch(const Binding& binding) {
 
 class Rollback {
  public:
-  /// `data` has each operand's address, in the operands' order. `queue` is null for host memory.
-  Rollback(const Operands& operands, const Slots& data, Queue* queue)
-      : operands_(operands), data_(data), queue_(queue) {}
+  /// The arguments must outlive it. `queue` is null for host memory.
+  Rollback(const Operands& operands, const std::array<int, most_operands>& slot_of,
+           const Slots& slots, Queue* queue)
+      : operands_(operands), slot_of_(slot_of), slots_(slots), queue_(queue) {}
 
   /// Copies the outputs, unless the queue is being captured and so has no memory for that.
   void save();
@@ -50,7 +51,8 @@ class Rollback {
   void undo() const;
 
   const Operands& operands_;
-  Slots data_;
+  const std::array<int, most_operands>& slot_of_;
+  const Slots& slots_;
   Queue* queue_;
   bool has_written_ = false;
   Scratch on_host_{nullptr, release_scratch};

@@ -177,7 +177,7 @@ class Conv1x1Job final : public gemm::ProductJob {
     if (!gathers_ && !binding_loops(binding)) return Job::run(binding, slots);
     // While this is held, the scratch that the first call gets is kept for the others.
     const Scratch memory = scratch(gathers_ ? gathered_.high : 0);
-    Rollback rollback = rollback_for(binding, slots);
+    Rollback rollback(operands, slot_of_, slots, binding.queue);
     if (!gathers_ || !pieces_.empty() || !loop_.empty()) rollback.save_for(binding);
     rollback.around([&] {
       gathers_ ? run_pieces(binding, slots, memory, rollback) : run_loop(binding, slots, rollback);

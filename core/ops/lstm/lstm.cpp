@@ -136,7 +136,7 @@ class LstmJob final : public Job {
     }
     const Tally tally = script != nullptr ? script->tally : rehearse(context, queue, nullptr);
     const Call call = call_on(slots, static_cast<const std::int32_t*>(lengths.get()));
-    Rollback rollback(operands, slots, queue);
+    Rollback rollback(operands, slot_of_, slots, queue);
     Runner runner = Runner::performance(context, queue, script, tally, rollback);
     rollback.around([&] { run_layers(runner, call); });
   }

@@ -62,12 +62,13 @@ class Stack {
   }
 
   /// Kernels don't tell what they need, so this is generous: a window of rows and a cache for each
-  /// thread. It also covers the composition's gates.
+  /// thread. For a small hidden size, the composition's gates and packed inputs have more rows.
   [[nodiscard]] std::size_t most_scratch() const {
     const double threads = runner_.tally().most_threads;
     const double row = product(sizeof(float), std::max(shape_.input, width_) + 8 * width_ + 256);
     const double all_rows = product(window_ + 1, product(call_.batch) + threads) + 16 * threads;
-    const double window = (384 * threads + product(2, call_.batch)) * row + product(4 << 20);
+    const double composed = std::min(0x1p18 / product(shape_.hidden) * row, (threads + 1) * 0x1p23);
+    const double window = (384 * threads + product(2, call_.batch)) * row + composed;
     const double cache = product(threads, runner_.context().host().table()->l2_bytes);
     return static_cast<std::size_t>(std::min(std::min(all_rows * row, window) + cache, 0x1p60));
   }
