@@ -145,13 +145,15 @@ Plan make_plan(const ky_call& call, const BlockedGemm<T>& gemm, const Product<T>
   const bool movable = !plan.staged || blocks.depth == k;
   plan.least_taken = movable && blocks.cols < n ? 32 : 0;
   plan.staged_cols = n;
+  // The last tile of a row of sums is computed in whole vectors, or for a user's tile, whole.
+  const auto row_for = [&](int64_t cols) { return unaliased(round_up(cols, tile.lanes)); };
   if (plan.staged && blocks.depth < k) {
     const int64_t fit = most_staged_bytes / int64_t{sizeof(T)} / blocks.rows / blocks.cols;
     plan.staged_cols = std::min(n, std::max<int64_t>(fit, 1) * blocks.cols);
-    plan.sums_row = unaliased(plan.staged_cols);
+    plan.sums_row = row_for(plan.staged_cols);
     plan.sums_size = plan.sums_row * blocks.rows;
   } else if (plan.staged) {
-    plan.sums_row = unaliased(blocks.cols);
+    plan.sums_row = row_for(blocks.cols);
     plan.sums_size = plan.sums_row * tile.rows;  // a strip is finished as soon as it is summed
   }
   return plan;

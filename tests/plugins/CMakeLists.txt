@@ -42,6 +42,7 @@ target_link_libraries(rogue_linker PRIVATE rogue_middle)
 target_link_libraries(rogue_loader PRIVATE ${CMAKE_DL_LIBS})
 
 ky_add_test(plugins SOURCES balance_test.cpp html_test.cpp isolation_test.cpp sdk_test.cpp
+                            tiles_test.cpp
   LIBRARIES ky_test_support kernelyard::plugin_sdk
   DEFINITIONS KY_BUILD="${PROJECT_BINARY_DIR}"
               KY_CC="${CMAKE_C_COMPILER}"
