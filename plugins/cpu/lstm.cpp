@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "cpu/flush_to_zero.hpp"
 #include "cpu/lstm_panels.hpp"
 #include "sdk/team.hpp"
 
@@ -115,6 +116,7 @@ class Pass {
         stages_(config_of<FusedLstm>(call).strategy == Strategy::triangles ? count_stages() : 1) {}
 
   void run(const Group& group) {
+    const FlushToZero flushing;  // states that decay would slow every product down
     start(group);
     for (Window window = window_from(0, group); window.rows > 0;
          window = window_from(window.steps.last, group)) {

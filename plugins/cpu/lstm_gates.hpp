@@ -1,6 +1,7 @@
 // The gate step on its own, for an LSTM that the core composes with GEMM.
 #pragma once
 
+#include "cpu/flush_to_zero.hpp"
 #include "cpu/lstm_tile.hpp"
 #include "sdk/host.hpp"
 
@@ -10,6 +11,7 @@ template <class S>
 struct LstmGates {
   using Problem = ky_lstm_gates_problem;
   using Vec = typename S::Vec;
+  using Cell = detail::LstmCell<S>;
 
   static const char* declines(const ky_call*) { return nullptr; }
 
@@ -24,6 +26,8 @@ struct LstmGates {
     const Problem& p = problem_of<Problem>(call);
     const int64_t parts = std::min<int64_t>(call->threads, p.batch);
     parallel_for(*call, parts, [&](int64_t part, int) {
+      const FlushToZero
+          flushing;  // for the activations of tiny numbers, whose bits it leaves alone
       const Range range = share(p.batch, part, parts);
       for (int64_t i = range.first; i < range.last; ++i) advance(p, operands, i);
     });
@@ -51,8 +55,7 @@ struct LstmGates {
         return load(KY_LSTM_GATES_GATES, p.gates, n * p.hidden + unit);
       };
       const Vec c = load(KY_LSTM_GATES_C0, p.c0, unit);
-      const Cell<S> cell =
-          alive ? Cell<S>::after(c, gate) : Cell<S>{load(KY_LSTM_GATES_H0, p.h0, unit), c};
+      const Cell cell = alive ? Cell::after(c, gate) : Cell{load(KY_LSTM_GATES_H0, p.h0, unit), c};
       store(KY_LSTM_GATES_Y, p.y, alive ? cell.h : Vec{});
       store(KY_LSTM_GATES_HN, p.hn, cell.h);
       store(KY_LSTM_GATES_CN, p.cn, cell.c);

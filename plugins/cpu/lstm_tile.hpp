@@ -3,7 +3,7 @@
 #pragma once
 
 #include <algorithm>
-#include <kernelyard/detail/activation.hpp>
+#include <kernelyard/detail/lstm_cell.hpp>
 
 #include "cpu/lstm.hpp"
 #include "sdk/vector.hpp"
@@ -12,28 +12,14 @@ namespace ky::cpu {
 
 using namespace sdk;
 
-/// The state of a vector of units.
-template <class S>
-struct Cell {
-  using Vec = typename S::Vec;
-  Vec h, c;
-
-  /// `gate(n)` gives i, f, g and o.
-  template <class Gate>
-  [[gnu::always_inline]] static Cell after(Vec old_c, const Gate& gate) {
-    using A = detail::Activations<S>;
-    const Vec c = S::fma(A::sigmoid(gate(1)), old_c, A::sigmoid(gate(0)) * A::tanh(gate(2)));
-    return {A::sigmoid(gate(3)) * A::tanh(c), c};
-  }
-};
-
+/// Under FlushToZero.
 template <class S>
 void advance_cells(const PanelCells& cells) {
   using Vec = typename S::Vec;
   const float* gates = cells.gates;
   float *c = cells.c, *h = cells.h;
   for (int64_t left = cells.rows; left > 0; --left) {
-    const auto cell = Cell<S>::after(
+    const auto cell = detail::LstmCell<S>::template after<false>(
         load_bytes<Vec>(c), [&](int n) KY_INLINE { return load_bytes<Vec>(gates + n * S::lanes); });
     store_bytes(c, cell.c);
     store_bytes(h, cell.h);

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <cstring>
+#include <kernelyard/detail/lstm_cell.hpp>
 
 #include "ops/ordered_activations.hpp"
 
@@ -273,11 +274,10 @@ class GatesTrial final : public SequenceTrial<GatesProblem> {
  private:
   /// The reproducible order of operations.
   static Cell exactly(const std::array<double, 4>& gates, double old_c) {
-    using A = OrderedActivations<float>;
     const auto gate = [&](int n) { return static_cast<float>(gates.at(n)); };
-    const float c = std::fma(A::sigmoid(gate(1)), static_cast<float>(old_c),
-                             A::sigmoid(gate(0)) * A::tanh(gate(2)));
-    return {A::sigmoid(gate(3)) * A::tanh(c), c};
+    const auto [h, c] =
+        detail::LstmCell<FusedScalar<float>>::after(static_cast<float>(old_c), gate);
+    return {h, c};
   }
 };
 
