@@ -92,6 +92,7 @@ class GroupedScatter {
     const int64_t src_bytes = p.outer * p.src_slots * p.inner * int64_t{sizeof(T)};
     Segments segments{grouping,
                       {},
+                      detail::terms_per_run(p.type, p.reduce),
                       p.exclude_self != 0,
                       p.reduce == KY_REDUCE_MEAN,
                       src_bytes > call.host->l3_bytes / 4};

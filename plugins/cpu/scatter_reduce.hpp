@@ -79,24 +79,13 @@ struct Assign {
 template <class Op>
 inline constexpr bool is_extreme = std::is_same_v<Op, Min> || std::is_same_v<Op, Max>;
 
-/// Calls use(Op{}). A mean is a sum, which `mean_of` finishes.
+/// Calls use(Op{}). A mean is a sum until it is divided.
 template <class Use>
 [[gnu::always_inline]] inline auto visit_reduce(ky_reduce reduce, const Use& use) {
   if (reduce == KY_REDUCE_ADD || reduce == KY_REDUCE_MEAN) return use(Add{});
   if (reduce == KY_REDUCE_MAX) return use(Max{});
   if (reduce == KY_REDUCE_MIN) return use(Min{});
   return reduce == KY_REDUCE_MUL ? use(Mul{}) : use(Assign{});
-}
-
-/// An integer mean is rounded down.
-template <class T, class V>
-[[gnu::always_inline]] inline V mean_of(V sum, int64_t terms) {
-  const V quotient = sum / static_cast<T>(terms);
-  if constexpr (std::is_integral_v<T>) {
-    return quotient * static_cast<T>(terms) > sum ? quotient - 1 : quotient;
-  } else {
-    return quotient;
-  }
 }
 
 }  // namespace ky::cpu

@@ -2,8 +2,9 @@
 // in their order, and is rounded and stored once.
 #pragma once
 
-#include "cpu/scatter_grouping.hpp"
-#include "cpu/scatter_reduce.hpp"
+#include <cmath>
+
+#include "cpu/scatter_mean.hpp"
 
 namespace ky::cpu {
 
@@ -11,6 +12,7 @@ namespace ky::cpu {
 struct Segments {
   Grouping grouping;
   Range range;
+  int64_t run;  ///< the most terms of a floating sum that go through one plain loop
   bool exclude_self, mean;
   bool far;  ///< the source is large enough to be worth prefetching
 };
@@ -32,6 +34,9 @@ class SegmentLoop {
           reduce_with_arg(sheet, segments, s);
         return;
       }
+    }
+    if constexpr (std::is_same_v<Op, Add> && std::is_integral_v<T>) {
+      if (segments.mean) return average_integers(sheet, segments);
     }
     sheet.weight != nullptr ? reduce_rows<true>(sheet, segments)
                             : reduce_rows<false>(sheet, segments);
@@ -73,40 +78,135 @@ class SegmentLoop {
       reduce_piece<1, Weighted>(Part{typename S::Tail(sheet.width - j)}, sheet, segments, j);
   }
 
+  template <int Vectors, bool Weighted, class Piece>
+  static void reduce_piece(const Piece piece, const Sheet<T>& sheet, const Segments& segments,
+                           int64_t column) {
+    for (int64_t s = segments.range.first; s < segments.range.last; ++s) {
+      s = reduce_plainly<Vectors, Weighted>(piece, sheet, segments, s, column);
+      if constexpr (is_sum) {
+        if (s < segments.range.last)
+          sum_in_runs<Vectors, Weighted>(piece, sheet, segments, s, column);
+      }
+    }
+  }
+
+  /// Goes on from segment `s`, and gives the first that a plain loop would get wrong, or the end.
   /// Takes its arguments by value, so that stores to the target can't alias them.
   template <int Vectors, bool Weighted, class Piece>
-  [[gnu::noinline]] static void reduce_piece(const Piece piece, const Sheet<T> sheet,
-                                             const Segments segments, int64_t column) {
-    using V = decltype(piece.load(nullptr));
+  [[gnu::noinline]] static int64_t reduce_plainly(const Piece piece, const Sheet<T> sheet,
+                                                  const Segments segments, int64_t s,
+                                                  int64_t column) {
     const Grouping& g = segments.grouping;
-    const T* src = sheet.src + column;
-    int64_t i = g.starts[segments.range.first];
-    for (int64_t s = segments.range.first; s < segments.range.last; ++s) {
+    for (Range updates{0, g.starts[s]}; s < segments.range.last; ++s) {
       T* target = sheet.target + g.slots[s] * sheet.target_stride + column;
-      const int64_t end = g.starts[s + 1], terms = end - i + (segments.exclude_self ? 0 : 1);
-      std::array<V, Vectors> values;
-      unrolled<Vectors>([&](auto v) KY_INLINE {
-        values[v] =
-            segments.exclude_self ? Op::template identity<W> - V{} : piece.load(target + v * lanes);
-      });
-      const auto take_all = [&](bool far) KY_INLINE {
-        do {
-          if (far)
-            prefetch_row<Fetch::to_read>(src + g.sources[i + segment_lookahead] * sheet.src_stride,
-                                         Vectors * lanes);
-          const T* row = src + g.sources[i] * sheet.src_stride;
-          const V weight = Weighted ? weight_of(sheet, g, i) - V{} : V{};
-          unrolled<Vectors>([&](auto v) KY_INLINE {
-            const V update = piece.load(row + v * lanes);
-            values[v] = Op::combine(values[v], Weighted ? Mul::combine(weight, update) : update);
-          });
-        } while (++i < end);
-      };
-      segments.far ? take_all(true) : take_all(false);
-      if (std::is_same_v<Op, Add> && segments.mean) {
-        unrolled<Vectors>([&](auto v) KY_INLINE { values[v] = mean_of<W>(values[v], terms); });
+      updates = {updates.last, g.starts[s + 1]};
+      if (is_sum && updates.size() >= segments.run) [[unlikely]]
+        break;
+      auto values = start<Vectors>(piece, target, segments.exclude_self);
+      segments.far ? take<Weighted>(values, piece, sheet, g, updates, column, true)
+                   : take<Weighted>(values, piece, sheet, g, updates, column, false);
+      if constexpr (is_sum) {
+        if (segments.mean && !divide(values, updates.size() + (segments.exclude_self ? 0 : 1)))
+          break;
       }
       unrolled<Vectors>([&](auto v) KY_INLINE { piece.store(target + v * lanes, values[v]); });
+    }
+    return s;
+  }
+
+  template <int Vectors, class Piece>
+  [[gnu::always_inline]] static auto start(const Piece& piece, const T* old, bool afresh) {
+    using V = decltype(piece.load(old));
+    std::array<V, Vectors> values;
+    unrolled<Vectors>([&](auto v) KY_INLINE {
+      values[v] = afresh ? Op::template identity<W> - V{} : piece.load(old + v * lanes);
+    });
+    return values;
+  }
+
+  /// There is at least one update.
+  template <bool Weighted, class V, std::size_t Vectors, class Piece>
+  [[gnu::always_inline]] static void take(std::array<V, Vectors>& values, const Piece& piece,
+                                          const Sheet<T>& sheet, const Grouping& g, Range updates,
+                                          int64_t column, bool far) {
+    const T* src = sheet.src + column;
+    int64_t i = updates.first;
+    do {
+      if (far)
+        prefetch_row<Fetch::to_read>(src + g.sources[i + segment_lookahead] * sheet.src_stride,
+                                     Vectors * lanes);
+      const T* row = src + g.sources[i] * sheet.src_stride;
+      const V weight = Weighted ? weight_of(sheet, g, i) - V{} : V{};
+      unrolled<Vectors>([&](auto v) KY_INLINE {
+        const V update = piece.load(row + v * lanes);
+        values[v] = Op::combine(values[v], Weighted ? Mul::combine(weight, update) : update);
+      });
+    } while (++i < updates.last);
+  }
+
+  /// Tells whether all were finite.
+  template <class V, std::size_t Vectors>
+  [[gnu::always_inline]] static bool divide(std::array<V, Vectors>& sums, int64_t terms) {
+    FiniteWatch<S> watch;
+    unrolled<Vectors>([&](auto v) KY_INLINE {
+      watch.see(sums[v]);
+      sums[v] /= static_cast<W>(terms);
+    });
+    return watch.all_finite();
+  }
+
+  /// One piece of one segment, with all the bits of a LongSum.
+  template <int Vectors, bool Weighted, class Piece>
+  [[gnu::noinline]] static void sum_in_runs(const Piece piece, const Sheet<T> sheet,
+                                            const Segments segments, int64_t s, int64_t column) {
+    using V = decltype(piece.load(nullptr));
+    const Grouping& g = segments.grouping;
+    T* target = sheet.target + g.slots[s] * sheet.target_stride + column;
+    const T* old = segments.exclude_self ? nullptr : target;
+    const int64_t origin = g.starts[s] - (old != nullptr ? 1 : 0), end = g.starts[s + 1];
+
+    std::array<detail::CompensatedSum<V>, Vectors> totals;
+    for (int64_t first = origin; first <= end; first += segments.run) {
+      auto run = start<Vectors>(piece, target, segments.exclude_self || first > origin);
+      const Range updates{std::max(first, g.starts[s]), std::min(first + segments.run, end)};
+      if (updates.size() > 0) take<Weighted>(run, piece, sheet, g, updates, column, segments.far);
+      unrolled<Vectors>([&](auto v) KY_INLINE { totals[v].add(run[v]); });
+    }
+    for (int v = 0; v < Vectors; ++v) {
+      const int64_t j = int64_t{v} * lanes;
+      const V sum = totals[v].total;
+      piece.store(target + j, segments.mean
+                                  ? mended(sum / static_cast<W>(end - origin), sheet, g, s,
+                                           column + j, old != nullptr ? old + j : nullptr)
+                                  : sum);
+    }
+  }
+
+  /// Takes those of the means again that may only have overflowed.
+  template <class V>
+  [[gnu::noinline]] static V mended(V means, const Sheet<T>& sheet, const Grouping& g, int64_t s,
+                                    int64_t column, const T* old) {
+    auto each = std::bit_cast<std::array<W, sizeof(V) / sizeof(W)>>(means);
+    for (int64_t j = 0; j < std::min(std::ssize(each), sheet.width - column); ++j) {
+      if (std::isfinite(each[j])) continue;
+      each[j] = wide_means<1>(sheet, g, s, column + j, old != nullptr ? old + j : nullptr)[0];
+    }
+    return std::bit_cast<V>(each);
+  }
+
+  static void average_integers(const Sheet<T>& sheet, const Segments& segments) {
+    const Grouping& g = segments.grouping;
+    for (int64_t s = segments.range.first; s < segments.range.last; ++s) {
+      T* row = sheet.target + g.slots[s] * sheet.target_stride;
+      int64_t j = 0;
+      const auto pieces_of = [&]<int Count>() {
+        for (; j + Count <= sheet.width; j += Count) {
+          const T* old = segments.exclude_self ? nullptr : row + j;
+          store_bytes(row + j, wide_means<Count>(sheet, g, s, j, old));
+        }
+      };
+      pieces_of.template operator()<4>();
+      pieces_of.template operator()<1>();
     }
   }
 

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "cpu/scatter_rows.hpp"
+#include "cpu/scatter_streaming_mean.hpp"
 
 namespace ky::cpu {
 
@@ -17,14 +18,17 @@ template <class S, Streaming Kind>
 class StreamingScatter {
   using T = typename S::Element;
   using Problem = ky_scatter_problem;
+  using Means = StreamingMeans<S>;
   static constexpr int64_t chunk = 1024, per_line = 64 / sizeof(T);
   static constexpr int most_owners = 64;
+  static constexpr bool has_means = std::is_floating_point_v<T>;
 
  public:
   static const char* declines(const ky_call* call) {
     const auto& p = problem_of<Problem>(call);
     if (!has_plain_rows(p)) return "needs contiguous rows";
     if (p.has_arg != 0) return "gives no arg";
+    if (!has_means && p.reduce == KY_REDUCE_MEAN) return "has no room for an integer mean's sums";
     if (counts_hits(p) && (p.slots > 4 * p.count || p.count > INT32_MAX)) {
       return "would count hits for far more slots than updates";
     }
@@ -55,6 +59,7 @@ class StreamingScatter {
  private:
   /// A thread's part of the problem.
   struct Share {
+    int64_t part;
     Range outer, columns, slots, updates;
   };
 
@@ -88,17 +93,25 @@ class StreamingScatter {
 
     // Owners count in their own parts of one array.
     const int64_t hits_each = counts_hits(p) ? round_up(p.slots, 16) : 0;
-    const Scratch hits(call, hits_each * (by_slots ? 1 : parts) * int64_t{sizeof(std::int32_t)});
-    if (hits.failed()) return KY_ERROR_MEMORY;
+    const Scratch hits(call, hits_each * (by_slots ? 1 : parts) * int64_t{sizeof(std::uint32_t)});
+    Means means(call, operands, parts);
+    if (hits.failed() || means.failed()) return KY_ERROR_MEMORY;
+    const auto counts_of = [&](int64_t part) {
+      return SlotCounts(p, hits.as<std::uint32_t>() + (by_slots ? 0 : part * hits_each),
+                        means.cuts_of(part));
+    };
 
-    const Share all{{0, p.outer}, {0, p.inner}, {0, p.slots}, {0, p.count}};
-    if (Kind != Streaming::prefetch && parts < call.threads && parts == 1 && p.outer == 1 &&
-        p.reduce == KY_REDUCE_MEAN && p.exclude_self == 0) {
-      count_beside_adding(call, operands, all, hits.as<std::int32_t>());
-      return KY_OK;
+    const Share all{0, {0, p.outer}, {0, p.inner}, {0, p.slots}, {0, p.count}};
+    if constexpr (has_means && Kind != Streaming::prefetch) {
+      if (parts < call.threads && parts == 1 && p.outer == 1 && means.wanted() &&
+          p.exclude_self == 0) {
+        count_beside_adding(call, operands, all, counts_of(0), means);
+        return KY_OK;
+      }
     }
     parallel_for(call, parts, [&](int64_t part, int /*worker*/) {
       Share mine = all;
+      mine.part = part;
       if (by_outer) {
         mine.outer = share(p.outer, part, parts);
       } else if (by_updates) {
@@ -108,8 +121,9 @@ class StreamingScatter {
       } else {
         mine.columns = share(p.inner, part, parts, per_line);
       }
-      run_share(call, operands, mine, hits.as<std::int32_t>() + (by_slots ? 0 : part * hits_each));
+      run_share(call, operands, mine, counts_of(part), means);
     });
+    if constexpr (has_means) means.redo_overflows();
     return KY_OK;
   }
 
@@ -129,81 +143,77 @@ class StreamingScatter {
   }
 
   static void run_share(const ky_call& call, void* const* operands, const Share& mine,
-                        std::int32_t* hits) {
+                        SlotCounts counts, Means& means) {
     const auto& p = problem_of<Problem>(&call);
     const Index src_index = src_index_of(p, operands);
     for (int64_t o = mine.outer.first; o < mine.outer.last; ++o) {
       const Sheet<T> sheet(p, operands, o, mine.columns);
       const Index index = index_of(p, operands).moved(o * p.index.outer);
       if (counts_hits(p) && (o == mine.outer.first || p.index.outer != 0))
-        count_hits(index, src_index, mine, hits);
+        count_hits(index, src_index, mine, counts);
       if (p.exclude_self != 0) {
         const T identity =
             visit_reduce(p.reduce, []<class Op>(Op) { return Op::template identity<T>; });
-        for_each_hit(sheet, mine.slots, hits, [=]<class V>(V, int64_t) { return identity - V{}; });
+        for_each_hit<S>(sheet, mine.slots, counts,
+                        [=]<class V>(V, int64_t) { return identity - V{}; });
       }
-      if constexpr (Kind != Streaming::prefetch) {
-        apply_directly(call, sheet, index, mine.updates);
-      } else {
-        const auto loop =
-            visit_reduce(p.reduce, [&]<class Op>(Op) { return RowLoops<S, Op>::listed(sheet); });
-        for_each_list(index, src_index, mine,
-                      [&](const Updates& updates) { loop(sheet, updates); });
+      const auto apply = [&](Range range) {
+        if constexpr (Kind != Streaming::prefetch) {
+          apply_directly(call, sheet, index, range);
+        } else {
+          const auto loop =
+              visit_reduce(p.reduce, [&]<class Op>(Op) { return RowLoops<S, Op>::listed(sheet); });
+          for_each_list(index, src_index, mine.slots, range,
+                        [&](const Updates& updates) { loop(sheet, updates); });
+        }
+      };
+      if (!means.wanted()) {
+        apply(mine.updates);
+      } else if constexpr (has_means) {
+        const typename Means::Patch patch{mine.part, o, mine.columns, mine.slots};
+        means.save(patch, &counts);
+        means.sum(patch, counts.cuts(), apply);
+        means.divide(patch, counts);
       }
-      if (p.reduce == KY_REDUCE_MEAN) divide_by_hits(p, sheet, mine.slots, hits);
     }
   }
 
-  /// A mean of rows too narrow to share still has work for a second thread.
+  /// A mean of rows too narrow to share still has work for a second thread. The first has to start
+  /// again if the counts show that its sums needed cuts.
   static void count_beside_adding(const ky_call& call, void* const* operands, const Share& all,
-                                  std::int32_t* hits) {
+                                  SlotCounts counts, Means& means) {
     const auto& p = problem_of<Problem>(&call);
     const Sheet<T> sheet(p, operands, 0, all.columns);
     const Index index = index_of(p, operands);
+    const typename Means::Patch patch{0, 0, all.columns, all.slots};
+    const auto apply = [&](Range range) { apply_directly(call, sheet, index, range); };
     parallel_for(call, 2, [&](int64_t task, int /*worker*/) {
-      task == 0 ? apply_directly(call, sheet, index, all.updates)
-                : count_hits(index, src_index_of(p, operands), all, hits);
+      if (task == 1) return count_hits(index, src_index_of(p, operands), all, counts);
+      means.save(patch, nullptr);
+      apply(all.updates);
     });
-    divide_by_hits(p, sheet, all.slots, hits);
-  }
-
-  static void divide_by_hits(const Problem& p, const Sheet<T>& sheet, Range slots,
-                             const std::int32_t* hits) {
-    const int64_t self = p.exclude_self != 0 ? 0 : 1;
-    for_each_hit(sheet, slots, hits,
-                 [=](auto sum, int64_t count) { return mean_of<T>(sum, count + self); });
+    if (!counts.cuts().empty()) {
+      means.restore(patch);
+      means.sum(patch, counts.cuts(), apply);
+    }
+    means.divide(patch, counts);
+    means.redo_overflows();
   }
 
   static void count_hits(const Index index, const Index& src_index, const Share& mine,
-                         std::int32_t* hits) {
-    std::fill(hits + mine.slots.first, hits + mine.slots.last, 0);
-    const auto count_hit = [=](int64_t, int64_t slot) {
-      write(hits + slot, read(hits + slot) + 1);
-    };
+                         SlotCounts& counts) {
+    counts.clear(mine.slots);
     if constexpr (Kind != Streaming::prefetch) {
-      index.typed([&, count = mine.updates.last](const auto* values) {
-        pipelined<4>({0, count}, index.reader(values), count_hit);
+      index.typed([&](const auto* values) {
+        pipelined<4>(mine.updates, index.reader(values), counts.counter());
       });
     } else {
-      for_each_list(index, src_index, mine, [&](const Updates& updates) {
+      for_each_list(index, src_index, mine.slots, mine.updates, [&](const Updates& updates) {
         pipelined<4>(
-            {0, updates.count}, [&](int64_t i) { return updates.slots[i]; }, count_hit);
+            {0, updates.count}, [&](int64_t i) { return updates.slots[i]; },
+            [&, count = counts.counter()](int64_t i, int64_t slot)
+                KY_INLINE { count(updates.positions[i], slot); });
       });
-    }
-  }
-
-  /// Replaces each element of each slot that is hit with change(element, hits).
-  template <class Change>
-  static void for_each_hit(const Sheet<T> sheet, Range slots, const std::int32_t* hits,
-                           Change change) {
-    for (int64_t slot = slots.first; slot < slots.last; ++slot) {
-      const int64_t count = hits[slot];
-      T* row = sheet.target + slot * sheet.target_stride;
-      if (count == 0) continue;
-      int64_t j = 0;
-      for (; j + S::lanes <= sheet.width; j += S::lanes)
-        store_bytes(row + j, change(load_bytes<typename S::Vec>(row + j), count));
-      for (; j < sheet.width; ++j) write(row + j, change(read(row + j), count));
     }
   }
 
@@ -244,22 +254,22 @@ class StreamingScatter {
     }
   }
 
-  /// Calls use(updates) for each chunk of the updates that count and go to the share's slots. They
+  /// Calls use(updates) for each chunk of the updates that count and go to slots of `own`. They
   /// are picked out without a branch, which an owner would mispredict every other time.
   template <class Use>
-  static void for_each_list(const Index index, const Index src_index, const Share mine,
-                            const Use& use) {
+  static void for_each_list(const Index index, const Index src_index, const Range own,
+                            const Range range, const Use& use) {
     std::array<int64_t, chunk> slots, positions, sources;
-    const auto owned = static_cast<std::uint64_t>(mine.slots.size());
-    for (int64_t i = mine.updates.first; i < mine.updates.last;) {
+    const auto owned = static_cast<std::uint64_t>(own.size());
+    for (int64_t i = range.first; i < range.last;) {
       int64_t count = 0;
       index.typed([&](const auto* values) KY_INLINE {
-        while (count < chunk * 3 / 4 && i < mine.updates.last) {
-          const Range some{i, std::min(i + chunk - count, mine.updates.last)};
+        while (count < chunk * 3 / 4 && i < range.last) {
+          const Range some{i, std::min(i + chunk - count, range.last)};
           pipelined<4>(some, index.reader(values), [&](int64_t at, int64_t slot) KY_INLINE {
             slots[count] = slot;
             positions[count] = at;
-            count += wrapping(slot) - mine.slots.first < owned ? 1 : 0;
+            count += wrapping(slot) - own.first < owned ? 1 : 0;
           });
           i = some.last;
         }

@@ -1,4 +1,7 @@
 // Scatter and gather through the interface: worked examples, overlap, packing and errors.
+#include <kernelyard/plugin.h>
+
+#include <cfloat>
 #include <cmath>
 
 #include "api/fixture.hpp"
@@ -80,6 +83,59 @@ TEST_CASE_METHOD(Fresh, "half-precision sums do not stall") {
   one.set(0, 1);
   context.scatter(target.tensor(), Tensor(Indices(4096, 0)), one.tensor());
   CHECK(target.get(0) == 4096);
+}
+
+TEST_CASE_METHOD(Fresh, "a mean is right where its plain sum would stall or overflow") {
+  const auto mean_of = [&]<class T>(T value, std::int64_t count) {
+    const std::int64_t slot = 0;
+    T mean = value;
+    context.with({.tune = KY_OFF})
+        .scatter({&mean, {1}}, Tensor(&slot, KY_I64, {count}, {0}), Tensor(&value, {1}),
+                 {.reduce = KY_REDUCE_MEAN});
+    return mean;
+  };
+  CHECK(mean_of(1.0F, 20'000'000) == 1);
+  CHECK(std::abs(mean_of(0.1F, 1'000'000) - 0.1F) < 1e-5);
+  for (const std::int64_t count : {1, 4095}) {
+    CHECK(mean_of(FLT_MAX, count) == FLT_MAX);
+    CHECK(mean_of(-DBL_MAX, count) == -DBL_MAX);
+    CHECK(mean_of(INFINITY, count) == INFINITY);
+    CHECK(mean_of(INT32_MAX, count) == INT32_MAX);
+    CHECK(mean_of(INT64_MIN, count) == INT64_MIN);
+  }
+}
+
+/// A kernel that takes the mean of contiguous vectors in one plain loop.
+ky_status plain_mean(const ky_call* call, void* const* operands) {
+  const auto& p = *static_cast<const ky_scatter_problem*>(call->problem);
+  auto* target = static_cast<float*>(operands[KY_SCATTER_TARGET]);
+  const auto* index = static_cast<const std::int64_t*>(operands[KY_SCATTER_INDEX]);
+  const auto* src = static_cast<const float*>(operands[KY_SCATTER_SRC]);
+  Floats terms(p.slots, 1);
+  for (std::int64_t i = 0; i < p.count; ++i) {
+    target[index[i]] += src[i];
+    ++terms[index[i]];
+  }
+  for (std::int64_t slot = 0; slot < p.slots; ++slot) target[slot] /= terms[slot];
+  return KY_OK;
+}
+
+TEST_CASE_METHOD(Fresh, "another plugin's plain mean is used only where it is accurate") {
+  static constexpr ky_manifest manifest{sizeof manifest, KY_PLUGIN_ABI, "plain", "", ""};
+  static constexpr ky_kernel kernel{
+      .size = sizeof kernel, .name = "mean", .op = "scatter", .type = KY_F32, .run = plain_mean};
+  static constexpr const ky_kernel* kernels = &kernel;
+  static constexpr ky_plugin plugin{sizeof plugin, &manifest, &kernels, 1};
+  context.register_plugin(plugin);
+  const auto mean_of_ones = [&](std::size_t count) {
+    Floats mean{1};
+    context.with({.plugins = "plain"})
+        .scatter(Tensor(mean), Tensor(Indices(count)), Tensor(Floats(count, 1)),
+                 {.reduce = KY_REDUCE_MEAN, .out_of_range = KY_RANGE_UNCHECKED});
+    return mean[0];
+  };
+  CHECK(mean_of_ones(1024) == 1);
+  check_refused(KY_ERROR_NO_KERNEL, {"failed verification"}, [&] { mean_of_ones(1025); });
 }
 
 TEST_CASE_METHOD(Fresh, "an integer mean floors and counts the old value") {

@@ -37,6 +37,7 @@ std::string class_name(const Problem& p, const IndexPattern& pattern) {
   mention(p.unique != 0, "unique");
   mention(p.sorted != 0, "sorted");
   mention(p.packed != 0, "packed");
+  mention(is_long_mean(p), "long");
   return name;
 }
 
@@ -101,6 +102,7 @@ class ScatterOperation final : public Operation {
     for (const Recipe& recipe : sample_recipes(sizes_of(p), p.out_of_range)) {
       trials.push_back(make_trial(p, recipe));
     }
+    if (is_long_mean(p)) trials.push_back(make_long_mean_trial(p));
     return trials;
   }
 

@@ -1,6 +1,8 @@
 // The class of a scatter problem. Inline, for ky_scatter_add_f32.
 #pragma once
 
+#include <kernelyard/detail/long_sum.hpp>
+
 #include "dispatch/operation.hpp"
 #include "ops/indexing/pattern.hpp"
 
@@ -19,13 +21,21 @@ inline IndexPattern pattern_of(const Problem& p, const void* index) {
 /// Whether something of the target's size costs no more than the updates do.
 inline bool is_dense(const Problem& p) { return p.slots <= 4 * p.count; }
 
+/// Whether a slot may have too many updates for a plain loop's mean. That is a kind of its own, so
+/// a kernel that knows only the plain loop is turned down for it and kept for the others.
+inline bool is_long_mean(const Problem& p) {
+  return p.reduce == KY_REDUCE_MEAN && p.unique == 0 &&
+         p.count > detail::terms_per_run(KY_F32, KY_REDUCE_MEAN);
+}
+
 [[gnu::always_inline]] inline ClassKey classify(const Problem& p, const void* index) {
   constexpr int scatter_tag = 2;
   const IndexPattern pattern = pattern_of(p, index);
   const std::uint64_t switches = pack_fields<1>(
       p.exclude_self, p.unique, p.sorted, p.has_weight, p.has_arg, p.packed, p.outer > 1,
       moves_elements(p.index), is_contiguous(p.index, moves_elements(p.index) ? p.inner : 1),
-      is_contiguous(p.target, p.inner), is_contiguous(p.src, p.inner), p.weight.inner != 0);
+      is_contiguous(p.target, p.inner), is_contiguous(p.src, p.inner), p.weight.inner != 0,
+      is_long_mean(p));
   const std::uint64_t types = pack_fields<5>(scatter_tag, p.type, p.index_type, p.src_index_type,
                                              p.reduce, p.out_of_range, width_kind(p.inner));
   return {switches << 40 | types,

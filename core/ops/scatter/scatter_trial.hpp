@@ -9,4 +9,7 @@ namespace ky::core::scatter {
 /// The trial has `like`'s types and options, and strides of the same pattern.
 std::unique_ptr<Trial> make_trial(const Problem& like, const Recipe& recipe);
 
+/// A mean that a plain loop gets wrong: one slot's sum overflows, and another's stalls.
+std::unique_ptr<Trial> make_long_mean_trial(const Problem& like);
+
 }  // namespace ky::core::scatter
