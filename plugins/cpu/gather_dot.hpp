@@ -1,6 +1,8 @@
 // Dot products of gathered rows. Threads take ranges of the output.
 #pragma once
 
+#include <kernelyard/detail/long_sum.hpp>
+
 #include "cpu/scatter_sheet.hpp"
 
 namespace ky::cpu {
@@ -15,6 +17,10 @@ class GatherDot {
 
   /// Pairs of rows go a few at a time, which hides latency and shares the final additions.
   static constexpr int together = per_quarter<W>;
+
+  static constexpr int64_t run_columns = detail::products_per_run * S::lanes;
+
+  using Dots = std::conditional_t<Ordered, std::array<W, together>, VectorOf<W, together>>;
 
   struct Rows {
     std::array<const T*, together> a, b;
@@ -82,13 +88,28 @@ class GatherDot {
       std::fill(rows.a.begin() + live, rows.a.end(), rows.a[0]);
       std::fill(rows.b.begin() + live, rows.b.end(), rows.b[0]);
       for (int64_t o = 0; o < p.outer; ++o) {
-        const auto dots = dot_products(p, rows, o);
+        const auto dots =
+            is_long(p) ? long_dot_products(p, rows, o) : dot_products(p, rows, o, {0, p.inner});
         for (int u = 0; u < live; ++u) write(outs[u] + o * p.out.outer, dots[u]);
       }
     }
   }
 
-  [[gnu::always_inline]] static auto dot_products(const Problem& p, const Rows& rows, int64_t o) {
+  static bool is_long(const Problem& p) { return !Ordered && p.inner > run_columns; }
+
+  [[gnu::noinline]] static Dots long_dot_products(const Problem p, const Rows rows, int64_t o) {
+    std::array<detail::CompensatedSum<W>, together> sums;
+    Dots dots{};
+    for (int64_t j = 0; j < p.inner; j += run_columns) {
+      dots = dot_products(p, rows, o, {j, std::min(j + run_columns, p.inner)});
+      for (int u = 0; u < together; ++u) sums[u].add(dots[u]);
+    }
+    for (int u = 0; u < together; ++u) dots[u] = sums[u].total;
+    return dots;
+  }
+
+  [[gnu::always_inline]] static Dots dot_products(const Problem& p, const Rows& rows, int64_t o,
+                                                  Range columns) {
     const ky_box_strides &a = p.a.strides, &b = p.b.strides;
     std::array<std::conditional_t<Ordered, W, Vec>, together> sums{};
     const auto step = [&](int64_t j, int64_t a_step, int64_t b_step, int64_t count) KY_INLINE {
@@ -103,11 +124,12 @@ class GatherDot {
       });
     };
     constexpr int64_t stride = Ordered ? 1 : S::lanes;
-    int64_t j = 0;
+    int64_t j = columns.first;
     if (a.inner == 1 && b.inner == 1) {
-      for (; j + stride <= p.inner; j += stride) step(j, 1, 1, stride);
+      for (; j + stride <= columns.last; j += stride) step(j, 1, 1, stride);
     }
-    for (; j < p.inner; j += stride) step(j, a.inner, b.inner, std::min(stride, p.inner - j));
+    for (; j < columns.last; j += stride)
+      step(j, a.inner, b.inner, std::min(stride, columns.last - j));
     if constexpr (Ordered) {
       return sums;
     } else {

@@ -35,8 +35,10 @@ class DotGemm {
 
   static ky_status run(const ky_call* call, void* const* operands) {
     const auto& p = problem_of<ky_gemm_problem>(call);
-    // A's block is read again for every few columns, so it should stay in L2.
-    const int64_t depth = round_up(call->host->l2_bytes / 2 / (p.m * int64_t{sizeof(In)}), 64);
+    // A's block is read again for every few columns, so it should stay in L2. A lane's sum would
+    // lose accuracy in a much deeper one.
+    const int64_t in_l2 = round_up(call->host->l2_bytes / 2 / (p.m * int64_t{sizeof(In)}), 64);
+    const int64_t depth = std::min<int64_t>(in_l2, 16384 * S::lanes);
     share_columns<T>(*call, operands, 12, block_cols, [&](const Product<T>& block, int /*worker*/) {
       multiply_block(block, depth);
     });

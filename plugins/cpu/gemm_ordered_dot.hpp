@@ -21,7 +21,8 @@ class OrderedDotGemm {
   static const char* declines(const ky_call* call) {
     const auto& p = problem_of<ky_gemm_problem>(call);
     if (p.m > most_rows) return "is for at most 4 rows";
-    return p.a.col == 1 && p.b.row == 1 ? nullptr : "needs A and B to be contiguous along k";
+    return p.a.col == 1 && p.b.row == 1 ? too_many_chains(p)
+                                        : "needs A and B to be contiguous along k";
   }
 
   static double estimate(const ky_call* call) {

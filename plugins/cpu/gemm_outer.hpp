@@ -27,7 +27,7 @@ class OuterGemm {
   static const char* declines(const ky_call* call) {
     const auto& p = problem_of<ky_gemm_problem>(call);
     if (p.m > 48) return "is for at most 48 rows";
-    return p.b.col == 1 ? nullptr : "needs B's rows to be contiguous";
+    return p.b.col == 1 ? too_many_chains(p) : "needs B's rows to be contiguous";
   }
 
   static double estimate(const ky_call* call) {

@@ -129,4 +129,11 @@ inline bool is_clamp(ky_activation activation) { return activation <= KY_ACTIVAT
 /// The depth of each chain of multiply-adds in the reproducible order.
 inline constexpr int64_t reproducible_depth = 256;
 
+/// For a kernel that knows no other order: why it declines a very deep product, or null.
+inline const char* too_many_chains(const ky_gemm_problem& p) {
+  return p.reproducible == 0 && p.k > 16384 * reproducible_depth
+             ? "would lose accuracy in adding so many chains"
+             : nullptr;
+}
+
 }  // namespace ky::sdk

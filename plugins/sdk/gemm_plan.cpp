@@ -45,6 +45,10 @@ void choose_grid(Plan& plan, const Microkernel<T>& tile, const Product<T>& p, in
   }
 }
 
+/// Each block's sum is rounded into C, so a great many shallow blocks would lose most of a very
+/// deep product. The limit keeps scratch memory bounded.
+int64_t least_depth(int64_t k) { return std::min<int64_t>(k / 16384 / 16 * 16, 16384); }
+
 /// For one cell of `m` by `n` by `k`.
 template <class T>
 Blocks choose_blocks(const ky_call& call, const BlockedGemm<T>& gemm, const Plan& plan, int64_t m,
@@ -55,7 +59,8 @@ Blocks choose_blocks(const ky_call& call, const BlockedGemm<T>& gemm, const Plan
   const int64_t b_elements = call.host->l2_bytes * 3 / 8 / bytes;
 
   Blocks blocks = gemm.blocks;
-  if (problem_of<ky_gemm_problem>(&call).reproducible != 0) {
+  const bool reproducible = problem_of<ky_gemm_problem>(&call).reproducible != 0;
+  if (reproducible) {
     blocks.depth = reproducible_depth;
   } else if (blocks.depth == 0) {
     // A strip of A takes 3/8 of L1. A narrow B leaves room to go deeper, and visit C less.
@@ -66,6 +71,8 @@ Blocks choose_blocks(const ky_call& call, const BlockedGemm<T>& gemm, const Plan
     const int64_t for_narrow_b = b_elements / round_up(n, tile.cols);
     blocks.depth = even_block(k, std::max(for_strip, for_narrow_b) * tile.depth_unit, 16);
   }
+  const bool users_depth = tile.needs_panels && gemm.blocks.depth != 0;
+  if (!reproducible && !users_depth) blocks.depth = std::max(blocks.depth, least_depth(k));
   blocks.depth = std::min(blocks.depth, k);
   const int64_t depth = divide_up(blocks.depth, tile.depth_unit);
 
