@@ -1,6 +1,8 @@
-// Scatter problems. Their answers come from the plain sequential loop, bit for bit.
+// Scatter problems. Their answers come from the documented order of operations, bit for bit.
+#include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
 #include <type_traits>
 
 #include "conformance/addressing.hpp"
@@ -21,16 +23,47 @@ template <class T>
 using Wrapping = typename std::conditional_t<std::is_integral_v<T>, std::make_unsigned<T>,
                                              std::type_identity<T>>::type;
 
+/// Plain loops over runs of terms, whose sums are added by Kahan's method.
+template <class T>
+T sum_in_runs(const std::vector<T>& terms, std::size_t run, T scale = 1) {
+  T total = -0.0, excess = 0;
+  for (std::size_t first = 0; first <= terms.size(); first += run) {
+    T sum = -0.0;
+    for (std::size_t i = first; i < std::min(first + run, terms.size()); ++i)
+      sum += terms[i] * scale;
+    const T before = std::exchange(total, total + (sum - excess));
+    excess = total - before - (sum - excess);
+    if (!std::isfinite(excess)) excess = 0;
+  }
+  return total;
+}
+
+template <class T>
+T mean_of(const std::vector<T>& terms) {
+  const std::int64_t count = std::ssize(terms);
+  if constexpr (std::is_integral_v<T>) {
+    const auto sum = std::accumulate(terms.begin(), terms.end(), __int128_t{0});
+    return static_cast<T>(sum / count - (sum % count < 0));
+  } else {
+    const std::size_t run = sizeof(T) == 4 ? 1024 : terms.size() + 1;
+    const T mean = sum_in_runs(terms, run) / static_cast<T>(count), scale = 0x1p-64;
+    return std::isfinite(mean) ? mean
+                               : sum_in_runs(terms, run, scale) / static_cast<T>(count) / scale;
+  }
+}
+
 template <class T>
 struct Slot {
   T value{};
   std::int64_t terms = 0, winner = -1;
   bool hit = false;
   Wide magnitude = 0;
+  std::vector<T> all;
 
   void take(ky_reduce reduce, T update, std::int64_t position) {
     const bool beats = reduce == KY_REDUCE_MIN ? update < value : update > value;
     magnitude += std::abs(static_cast<Wide>(update));
+    all.push_back(update);
     if (terms++ == 0 || reduce == KY_REDUCE_ASSIGN) {
       value = update;
       winner = position;
@@ -52,12 +85,15 @@ struct Slot {
                                                   : 0;
     const Wide underflow =
         reduce == KY_REDUCE_MUL ? 16 * Wide{std::numeric_limits<float>::min()} : 0;
-    return (terms + 2) * scale * std::numeric_limits<T>::epsilon() + underflow;
+    const auto steps = reduce == KY_REDUCE_MEAN ? std::min<std::int64_t>(terms, 1024) : terms;
+    return (steps + 2) * scale * std::numeric_limits<T>::epsilon() + underflow;
   }
 
-  [[nodiscard]] T mean() const {
-    if constexpr (std::is_integral_v<T>) return value / terms - (value % terms < 0);
-    return value / static_cast<T>(terms);
+  [[nodiscard]] T result(ky_reduce reduce, ky_type type) const {
+    if constexpr (std::is_floating_point_v<T>) {
+      if (reduce == KY_REDUCE_ADD && is_half(type)) return sum_in_runs(all, 65536);
+    }
+    return reduce == KY_REDUCE_MEAN ? mean_of(all) : value;
   }
 };
 
@@ -88,7 +124,7 @@ void solve(const Scatter& s, std::vector<Expected>& outputs) {
   }
   for (std::int64_t i = 0; i < s.target.size(); ++i) {
     if (!slots[i].hit) continue;
-    outputs[0].exactly(i, s.options.reduce == KY_REDUCE_MEAN ? slots[i].mean() : slots[i].value);
+    outputs[0].exactly(i, slots[i].result(s.options.reduce, s.target.type()));
     outputs[0].in_any_order(i, slots[i].drift(s.options.reduce));
     if (s.arg) outputs[1].exactly(i, slots[i].winner);
   }
@@ -131,13 +167,14 @@ Scatter random_vector_add(Random& random) {
   return s;
 }
 
-Scatter random_scatter_operands(Random& random) {
-  Addressing at = random_addressing(random);
+Scatter random_scatter_operands(Random& random, Addressing at,
+                                std::optional<ky_reduce> wanted = {}) {
   at.sorted = random.percent(25);
   at.unique = random.percent(15);
   if (at.unique) at.moved[at.axis] = std::min(at.count(), at.slots());
   const ky_type type = random_type(random);
-  const auto reduce = static_cast<ky_reduce>(random.percent(40) ? 0 : random.between(1, 5));
+  const auto reduce =
+      wanted.value_or(static_cast<ky_reduce>(random.percent(40) ? 0 : random.between(1, 5)));
   const auto values = [&](const Array& array) { return values_for(random, array, reduce); };
 
   Addressing from{.indexed = at.moved, .moved = at.moved, .axis = at.axis, .range = at.range};
@@ -233,8 +270,48 @@ Trial trial_of(Scatter s, int packed_percent, Random& random, const Context& pac
 
 Trial random_scatter(Random& random, const Context& packer) {
   if (random.percent(5)) return trial_of(random_graph_sum(random, 200), 80, random, packer);
-  return trial_of(random.percent(5) ? random_vector_add(random) : random_scatter_operands(random),
+  return trial_of(random.percent(5) ? random_vector_add(random)
+                                    : random_scatter_operands(random, random_addressing(random)),
                   30, random, packer);
+}
+
+Trial hard_mean(Random& random, const Context& packer) {
+  const auto columns = [](const Addressing& at) { return element_count(at.moved) / at.count(); };
+  Addressing at = random_addressing(random);
+  while (element_count(at.moved) == 0 || at.slots() == 0 || columns(at) > 70)
+    at = random_addressing(random);
+  const bool is_long = random.percent(70);
+  if (is_long) {
+    const std::int64_t most = columns(at) > 8 ? 2200 : 7000;
+    at.moved[at.axis] =
+        random.percent(30) ? random.between(2046, 2049) : random.between(1025, most);
+    at.indexed[at.axis] = random.between(1, most / 2000 + 1);
+  }
+  const Scatter s = random_scatter_operands(random, at, KY_REDUCE_MEAN);
+  const ky_type type = s.target.type();
+  if (!is_integer(type) && (!is_long || random.percent(30))) {
+    const Wide huge = type == KY_F64 ? 0x1.fp1023 : type == KY_F16 ? 0x1.fp15 : 0x1.fp127;
+    for (const Array& array : {s.target, s.src}) {
+      for (std::int64_t i = 0; i < array.size(); ++i) array.set(i, huge * std::abs(random.real()));
+    }
+    if (random.percent(20)) random.plant_nan(s.src);
+  }
+  return trial_of(s, 30, random, packer);
+}
+
+Trial stalling_half_sum(Random& random, const Context& packer) {
+  constexpr std::int64_t count = 70'000;
+  Scatter s{{.indexed = {1}, .moved = {count}, .range = KY_RANGE_UNCHECKED, .sorted = true},
+            Array(KY_F16, {1}),
+            Array(KY_I32, {count}),
+            Array(KY_F16, {count})};
+  s.target.set(0, 0x1p15);
+  for (std::int64_t i = 0; i < count; ++i) {
+    s.index.set(i, 0);
+    s.src.set(i, i + 1 < count ? 0x1p-10 : -0x1p15);
+  }
+  s.options = {.out_of_range = KY_RANGE_UNCHECKED, .sorted = true};
+  return trial_of(s, 0, random, packer);
 }
 
 Trial long_scatter(Random& random, const Context& packer) {
