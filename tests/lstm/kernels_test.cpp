@@ -1,5 +1,9 @@
 // Every LSTM kernel, and every gate step in a composed LSTM, against the reference. The conformance
 // suite's roster runs them, so KY_TEST_DEVICE and KY_TEST_PLUGIN_PATH choose whose they are.
+#include <algorithm>
+#include <cfenv>
+#include <cfloat>
+
 #include "conformance/roster.hpp"
 #include "lstm/model.hpp"
 #include "support/catch.hpp"
@@ -66,6 +70,47 @@ TEST_CASE("every LSTM kernel takes infinite gates to their limits, and passes Na
     call.h0.reset();  // NaN times 0 is still NaN
     roster.examine(lstm_trial(model, call, roster.context()));
   });
+}
+
+/// With no input and no bias, states of this size decay. None may be subnormal on their way to 0.
+Trial decaying_lstm(Random& random, const Context& packer, double size) {
+  const Model model(random, {2, 19}, 0);
+  const Sequences call(random, model.shape, 120, 2);
+  for (const auto& [array, scale] : {std::pair{call.x, 0.0}, {*call.h0, size}, {*call.c0, size}}) {
+    for (std::int64_t i = 0; i < array.size(); ++i) array.set(i, scale * random.real());
+  }
+  Trial trial = lstm_trial(model, call, packer);
+  trial.call = trial.prepare_and_call = [call, run = trial.call](const Context& context) {
+    run(context);
+    const auto is_subnormal = [](Wide x) { return x != 0 && std::abs(x) < FLT_MIN; };
+    CHECK(std::ranges::none_of(call.y.values(), is_subnormal));
+    CHECK(std::ranges::none_of(call.cn->values(), is_subnormal));
+    const volatile float least = FLT_MIN;
+    CHECK(least / 2 * 2 == FLT_MIN);  // the caller's mode is as it was
+  };
+  return trial;
+}
+
+TEST_CASE("every LSTM kernel's states decay to 0 without becoming subnormal", "[cpu]") {
+  for (const auto& [op, reproducible] :
+       {std::pair{"lstm", false}, {"lstm_gates", false}, {"lstm_gates", true}}) {
+    Roster roster(op, reproducible);
+    Random random(6);
+    for (const double size : {1e-27, 1e-39})
+      roster.examine(decaying_lstm(random, roster.context(), size));
+    CHECK(roster.faults() == "");
+  }
+}
+
+TEST_CASE("a composed LSTM forms no subnormal product from a tiny state", "[cpu]") {
+  const Sandbox sandbox;
+  const Context context({.threads = 1, .tune = KY_OFF, .reproducible = KY_ON});
+  Random random(7);
+  const Trial trial = decaying_lstm(random, context, 1e-27);
+  trial.call(context);
+  std::feclearexcept(FE_UNDERFLOW);
+  trial.call(context);
+  CHECK(std::fetestexcept(FE_UNDERFLOW) == 0);
 }
 
 TEST_CASE("a reproducible LSTM has the same bits with every CPU plugin and thread count", "[cpu]") {
