@@ -307,7 +307,7 @@ TEST_CASE("float controls are requested or else their lack is noted") {
   const bool lacks_them = std::getenv("KY_PRETEND") != nullptr;
   check_that_it_adds(vulkan.root, vulkan.device);
   CHECK(seen_by_layer().float_modes == (lacks_them ? 0 : 2));
-  CHECK((vulkan.root.report().find("may mishandle NaN") != std::string::npos) == lacks_them);
+  CHECK((vulkan.root.report().find("may mishandle infinities") != std::string::npos) == lacks_them);
 }
 
 TEST_CASE("a lost device is an error and the CPU goes on") {

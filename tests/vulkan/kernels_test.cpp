@@ -168,6 +168,85 @@ TEST_CASE("a compare-and-swap ends on NaN and passes it on") {
   }
 }
 
+TEST_CASE("products pass NaN on where the device's arithmetic loses it") {
+  if (!on_lavapipe("KY_PRETEND=lossy")) return;
+  const Vulkan vulkan;
+  constexpr int64_t m = 7, n = 70, k = 44;
+  Floats a = whole_numbers(m * k, 1), b = whole_numbers(k * n, 2), bias = whole_numbers(n, 3);
+  Floats old = whole_numbers(m * n, 4);
+  a[2 * k + 1] = a[6 * k - 1] = b[21 * n + 37] = bias[3] = old[9] = NAN;
+  vulkan.check_kernels(
+      "gemm", {"gemm_f32_32x32", "gemm_f32_64x64", "gemm_f32_dot", "gemm_f32_naive"}, old,
+      [&](const Context& context, float* c) {
+        context.gemm(
+            {c, {m, n}}, {a.data(), {m, k}}, {b.data(), {k, n}},
+            {.alpha = 2, .beta = 1, .bias = Tensor(bias), .activation = KY_ACTIVATION_RELU6});
+      });
+  vulkan.check_kernels("conv1x1", {"conv1x1_f32_1x4_c4", "conv1x1_f32_naive"}, Floats(m * n),
+                       [&](const Context& context, float* out) {
+                         context.conv1x1({out, {1, m, 1, n}}, {b.data(), {1, k, 1, n}},
+                                         {a.data(), {m, k}}, {.bias = Tensor(bias.data(), {m})});
+                       });
+  const Indices rows{0, 2, 5};
+  vulkan.check_kernels("gather_dot", {"gather_dot_f32"}, Floats(3),
+                       [&](const Context& context, float* out) {
+                         context.gather_dot({out, {3}}, {a.data(), {m, k}}, Tensor(rows),
+                                            {b.data(), {n, k}}, Tensor(rows));
+                       });
+  const std::array<std::uint16_t, 2> halves{0x7e00, 0x3c00};  // NaN and 1
+  vulkan.check_kernels("gemm", {"gemm_f16_naive"}, Floats(2),
+                       [&](const Context& context, float* c) {
+                         context.gemm({c, {1, 2}}, {&halves[1], KY_F16, {1, 1}},
+                                      Tensor(halves.data(), KY_F16, {1, 2}));
+                       });
+}
+
+TEST_CASE("scatter and the LSTM pass NaN on where the device's arithmetic loses it") {
+  if (!on_lavapipe("KY_PRETEND=lossy")) return;
+  const Vulkan vulkan;
+  const Indices index{0, 1, 1, 1, 2, 2, 3};
+  const Floats src{1, 2, NAN, 3, 4, 5, 6}, weight{1, 1, 1, 1, 2, -1, NAN};
+  for (ky_reduce reduce = KY_REDUCE_ADD; reduce <= KY_REDUCE_MEAN; ++reduce) {
+    INFO("reduce " << reduce);
+    for (const char* kernel : scatter_kernels) {
+      if (reduce == KY_REDUCE_MEAN && kernel == std::string("scatter_atomic_f32")) continue;
+      vulkan.check_kernels("scatter", {kernel}, {NAN, 1, 1, 1},
+                           [&](const Context& context, float* to) {
+                             context.scatter({to, {4}}, Tensor(index), Tensor(src),
+                                             {.reduce = reduce, .weight = Tensor(weight)});
+                           });
+    }
+  }
+
+  // One sequence for a NaN in each of x, h0 and c0, and one without.
+  const Floats weights{1, 1, 1, 1}, x{NAN, 0, 0, 0}, h0{0, NAN, 0, 0}, c0{0, 0, NAN, 0};
+  const Tensor matrix(weights.data(), {4, 1});
+  Floats y(4);
+  vulkan.gpu.lstm({y.data(), {1, 4, 1}}, {x.data(), {1, 4, 1}},
+                  vulkan.gpu.pack_lstm({{"weight_ih_l0", matrix}, {"weight_hh_l0", matrix}}),
+                  {.h0 = Tensor(h0.data(), {1, 4, 1}), .c0 = Tensor(c0.data(), {1, 4, 1})});
+  CHECK(difference(y, {NAN, NAN, NAN, 0}) == "");
+}
+
+TEST_CASE("a mean's sums are carried from round to round") {
+  if (!on_lavapipe()) return;
+  const Vulkan vulkan;
+  // With its old value, slot 0 just needs a second round. One of its columns overflows.
+  constexpr int64_t count = 16384 + 40'000;
+  Indices index(count, 1);
+  Floats src(2 * count, 0.1F);
+  std::vector<std::int32_t> integers(count, INT32_MIN + 1);
+  for (int64_t i = 0; i < 16384; ++i) index[3 * i] = 0, src[6 * i] = 3e38F;
+  const ScatterOptions mean{.reduce = KY_REDUCE_MEAN};
+  vulkan.check_kernels(
+      "scatter", {"scatter_ordered_f32"}, {1, 2, 3, 4}, [&](const Context& context, float* target) {
+        context.scatter({target, {2, 2}}, Tensor(index), {src.data(), {count, 2}}, mean);
+      });
+  std::vector<std::int32_t> means(2, INT32_MIN);
+  vulkan.gpu.scatter(Tensor(means), Tensor(index), Tensor(integers), mean);
+  CHECK(means == std::vector<std::int32_t>(2, INT32_MIN));
+}
+
 TEST_CASE("compare-and-swaps that may compete are split over dispatches") {
   if (!on_lavapipe("KY_PRETEND=basic")) return;
   const Vulkan vulkan;

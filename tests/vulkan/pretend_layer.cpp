@@ -8,6 +8,7 @@
 #include <mutex>
 #include <set>
 #include <string_view>
+#include <vector>
 
 namespace ky::test {
 namespace {
@@ -16,6 +17,8 @@ bool pretends(const char* word) {
   const char* words = std::getenv("KY_PRETEND");
   return words != nullptr && std::strstr(words, word) != nullptr;
 }
+
+bool is_basic() { return pretends("basic") || pretends("lossy"); }
 
 enum MemoryType { device_local, host_coherent, host_cached, memory_types };
 
@@ -73,7 +76,7 @@ VkResult create_device(VkPhysicalDevice physical, const VkDeviceCreateInfo* info
   next_of_device =
       take_link<VkLayerDeviceCreateInfo>(info->pNext, VK_STRUCTURE_TYPE_LOADER_DEVICE_CREATE_INFO)
           ->pfnNextGetDeviceProcAddr;
-  if (pretends("basic") && info->enabledExtensionCount > 0) return VK_ERROR_EXTENSION_NOT_PRESENT;
+  if (is_basic() && info->enabledExtensionCount > 0) return VK_ERROR_EXTENSION_NOT_PRESENT;
   const VkResult status = NEXT(vkCreateDevice)(physical, info, allocator, result);
   if (status != VK_SUCCESS) return status;
   for (auto& [name, hook] : hooks()) {
@@ -105,8 +108,7 @@ void get_more_properties(VkPhysicalDevice physical, VkPhysicalDeviceProperties2*
   NEXT(vkGetPhysicalDeviceProperties2)(physical, properties);
   get_properties(physical, &properties->properties);
   for (auto* part = static_cast<VkBaseOutStructure*>(properties->pNext); part; part = part->pNext) {
-    if (part->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FLOAT_CONTROLS_PROPERTIES &&
-        pretends("basic")) {
+    if (part->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FLOAT_CONTROLS_PROPERTIES && is_basic()) {
       auto& floats = *reinterpret_cast<VkPhysicalDeviceFloatControlsProperties*>(part);
       floats.shaderSignedZeroInfNanPreserveFloat32 = floats.shaderRoundingModeRTEFloat32 = 0;
     }
@@ -117,7 +119,7 @@ void get_features(VkPhysicalDevice physical, VkPhysicalDeviceFeatures2* features
   NEXT(vkGetPhysicalDeviceFeatures2)(physical, features);
   for (auto* part = static_cast<VkBaseOutStructure*>(features->pNext); part; part = part->pNext) {
     if (part->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_ATOMIC_FLOAT_FEATURES_EXT &&
-        pretends("basic")) {
+        is_basic()) {
       reinterpret_cast<VkPhysicalDeviceShaderAtomicFloatFeaturesEXT*>(part)
           ->shaderBufferFloat32AtomicAdd = 0;
     }
@@ -228,6 +230,34 @@ VkResult create_pipeline_cache(VkDevice device, const VkPipelineCacheCreateInfo*
   return NEXT(vkCreatePipelineCache)(device, info, allocator, cache);
 }
 
+/// Replaces each result x of floating arithmetic with NMin(x, 0) + NMax(x, 0), which is 0 for NaN.
+std::vector<std::uint32_t> losing_nan(const std::uint32_t* code, std::size_t size) {
+  enum : std::uint32_t { set_import = 11, extended = 12, null = 46, function = 54, add = 129 };
+  enum : std::uint32_t { fma = 50, unpack_half = 62, n_min = 79, n_max = 80 };
+  const std::set<std::uint32_t> arithmetic{add, 131, 133, 136, 142, 148};
+  std::vector<std::uint32_t> head(code, code + 5), body;
+  std::map<std::uint32_t, std::uint32_t> zeros;  // by type
+  std::uint32_t glsl = 0, ids = code[3];
+  for (const std::uint32_t* at = code + 5; at < code + size; at += *at >> 16) {
+    const std::uint32_t opcode = *at & 0xffff, length = *at >> 16;
+    if (opcode == set_import) glsl = at[1];
+    auto& words = body.empty() && opcode != function ? head : body;
+    words.insert(words.end(), at, at + length);
+    const bool computes = arithmetic.contains(opcode) ||
+                          (opcode == extended && (at[4] == fma || at[4] == unpack_half));
+    if (!computes) continue;
+    const std::uint32_t type = at[1], raw = ids++, low = ids++, high = ids++;
+    if (zeros.emplace(type, ids).second) head.insert(head.end(), {3 << 16 | null, type, ids++});
+    body[body.size() - length + 2] = raw;
+    body.insert(body.end(), {7 << 16 | extended, type, low, glsl, n_min, raw, zeros[type]});
+    body.insert(body.end(), {7 << 16 | extended, type, high, glsl, n_max, raw, zeros[type]});
+    body.insert(body.end(), {5 << 16 | add, type, at[2], low, high});
+  }
+  head[3] = ids;
+  head.insert(head.end(), body.begin(), body.end());
+  return head;
+}
+
 VkResult create_shader(VkDevice device, const VkShaderModuleCreateInfo* info,
                        const VkAllocationCallbacks* allocator, VkShaderModule* shader) {
   const std::lock_guard lock(mutex);
@@ -236,7 +266,12 @@ VkResult create_shader(VkDevice device, const VkShaderModuleCreateInfo* info,
   for (std::size_t at = 5; at < info->codeSize / 4; at += info->pCode[at] >> 16) {
     if (info->pCode[at] == mode_with_one_operand) ++seen.float_modes;
   }
-  return NEXT(vkCreateShaderModule)(device, info, allocator, shader);
+  if (!pretends("lossy")) return NEXT(vkCreateShaderModule)(device, info, allocator, shader);
+  const std::vector<std::uint32_t> words = losing_nan(info->pCode, info->codeSize / 4);
+  VkShaderModuleCreateInfo changed = *info;
+  changed.codeSize = 4 * words.size();
+  changed.pCode = words.data();
+  return NEXT(vkCreateShaderModule)(device, &changed, allocator, shader);
 }
 
 void dispatch(VkCommandBuffer commands, std::uint32_t x, std::uint32_t y, std::uint32_t z) {

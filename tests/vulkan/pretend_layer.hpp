@@ -4,6 +4,7 @@
 //   discrete    operands aren't host-visible, and staging memory is not coherent
 //   narrow      a storage range of 32 KiB, and 12 workgroups on an axis
 //   basic       no float atomics or float controls
+//   lossy       as `basic`, and arithmetic gives 0 for NaN, as it then may
 //   minimal     no 16-bit storage, and workgroups of 128 invocations
 //   clockless   no timestamps
 //   crowded     a heap of 64 MiB, most of which others have taken

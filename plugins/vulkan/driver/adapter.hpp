@@ -100,7 +100,6 @@ struct Adapter {
     vk::PhysicalDeviceFeatures2 features{.pNext = &storage};
     physical.getFeatures2(&features);
     traits.has_16_bit_storage = storage.storageBuffer16BitAccess != 0;
-    traits.has_float_atomics = atomics.shaderBufferFloat32AtomicAdd != 0;
 
     vk::PhysicalDeviceDriverProperties release;
     vk::PhysicalDeviceMaintenance3Properties sizes;
@@ -110,6 +109,9 @@ struct Adapter {
     if (has(VK_KHR_SHADER_FLOAT_CONTROLS_EXTENSION_NAME)) more.pNext = &floats;
     physical.getProperties2(&more);
     float_controls.keeps_special_values = floats.shaderSignedZeroInfNanPreserveFloat32 != 0;
+    // Nothing could bring back a NaN that an atomic addition had lost.
+    traits.has_float_atomics =
+        atomics.shaderBufferFloat32AtomicAdd != 0 && float_controls.keeps_special_values;
     // Some devices take a rounding mode only for all widths together.
     float_controls.rounds_to_even =
         floats.shaderRoundingModeRTEFloat32 != 0 &&

@@ -18,7 +18,7 @@ struct FloatControls {
   /// What the device doesn't promise.
   [[nodiscard]] std::string caveats() const {
     std::string text = "it may flush subnormal numbers to 0";
-    if (!keeps_special_values) text += "; it may mishandle NaN, infinities and -0";
+    if (!keeps_special_values) text += "; it may mishandle infinities and -0";
     if (!rounds_to_even) text += "; it may not round to the nearest even";
     return text;
   }

@@ -66,11 +66,13 @@ class Pipelines {
     const vk::UniqueShaderModule shader =
         device_.createShaderModuleUnique({.codeSize = 4 * words.size(), .pCode = words.data()});
     // Vulkan ignores the constants that a shader doesn't have.
-    std::array<vk::SpecializationMapEntry, std::tuple_size_v<decltype(program.constants)>> ids;
+    std::array<int32_t, std::tuple_size_v<decltype(program.constants)> + 1> values{};
+    std::ranges::copy(program.constants, values.begin());
+    values.back() = float_controls_.keeps_special_values ? 0 : 1;  // nan.glsl's MAY_LOSE_NAN
+    std::array<vk::SpecializationMapEntry, values.size()> ids;
     for (uint32_t id = 0; id < ids.size(); ++id)
       ids[id] = vk::SpecializationMapEntry{id, 4 * id, 4};
-    const vk::SpecializationInfo constants{ids.size(), ids.data(), sizeof program.constants,
-                                           program.constants.data()};
+    const vk::SpecializationInfo constants{ids.size(), ids.data(), sizeof values, values.data()};
     const vk::ComputePipelineCreateInfo info{.stage = {.stage = vk::ShaderStageFlagBits::eCompute,
                                                        .module = *shader,
                                                        .pName = "main",

@@ -155,10 +155,14 @@ class OrderedPlan : public ScatterPlan {
       const int64_t bytes = bytes_of_entries(pieces.shape());
       buffers = {commands.scratch(bytes), is_grouped() ? nullptr : commands.scratch(bytes)};
     }
+    const Sides& size = pieces.shape();
+    void* sums = carries_sums()
+                     ? commands.scratch(size[outer] * size[inner] * rounds(p_.count) * sum_bytes)
+                     : nullptr;
     check_indices(commands, traits_, {index_, src_index_}, updates(), operands);
     pieces.for_each(commands, [&](const Piece& piece) {
       if (!is_packed) group(commands, piece, operands, buffers);
-      walk(commands, piece, operands, buffers[0]);
+      walk(commands, piece, operands, buffers[0], sums);
     });
   }
 
@@ -177,7 +181,7 @@ class OrderedPlan : public ScatterPlan {
   /// The entries end up in the first, and the second is for the sort.
   using Buffers = std::array<void*, 2>;
 
-  static constexpr int64_t entry_bytes = 8;
+  static constexpr int64_t entry_bytes = 8, sum_bytes = 16;
 
   /// A busy slot's walk is serial, and a watchdog times a whole submission.
   static constexpr int32_t rounds_per_submission = 4;
@@ -188,16 +192,28 @@ class OrderedPlan : public ScatterPlan {
     return p_.unique != 0 || (p_.sorted != 0 && !has_gaps);
   }
 
+  /// How many it may take to walk along so many updates. A mean's old value takes a place too.
+  [[nodiscard]] int64_t rounds(int64_t updates) const {
+    if (p_.unique != 0 || p_.reduce == KY_REDUCE_ASSIGN) return 1;
+    return ceil_div(updates + (averages() && p_.exclude_self == 0 ? 1 : 0), longest_loop);
+  }
+
+  [[nodiscard]] bool averages() const { return p_.reduce == KY_REDUCE_MEAN; }
+
+  /// Whether a mean's sums have to wait in scratch memory from one round to the next.
+  [[nodiscard]] bool carries_sums() const { return averages() && rounds(p_.count) > 1; }
+
   [[nodiscard]] Pieces cut() const {
     Pieces pieces = whole();
     // The target alone carries a reduction from one piece of updates to the next.
-    const bool has_more_state =
-        p_.reduce == KY_REDUCE_MEAN || p_.exclude_self != 0 || p_.has_arg != 0;
+    const bool has_more_state = averages() || p_.exclude_self != 0 || p_.has_arg != 0;
     if (has_more_state) pieces.keep(count, p_.count);
     pieces.keep(second_slots, p_.src_slots);
     fit_operands(pieces);
     pieces.limit({p_.index.outer != 0, 1, p_.index.inner != 0},
                  traits_.storage_range / entry_bytes);
+    if (carries_sums())
+      pieces.limit({1, 0, 1}, traits_.storage_range / (rounds(p_.count) * sum_bytes));
     return pieces;
   }
 
@@ -214,6 +230,15 @@ class OrderedPlan : public ScatterPlan {
         KY_I64,
         {lines[outer] > 1 ? lines[count] * lines[inner] : 0, lines[inner], lines[inner] > 1}};
     return Binder(commands, {.size = size})(binding, entries, layout);
+  }
+
+  /// Each round's stretch of entries has room for the sums of the one long slot that may start in
+  /// it.
+  [[nodiscard]] View bind_sums(Commands& commands, const void* sums, const Sides& size) const {
+    const int64_t stretches = rounds(size[count]), words = sum_bytes / 8;
+    const Layout layout{KY_I64, {stretches * size[inner] * words, size[inner] * words, words, 1}};
+    const Piece piece{.size = {size[outer], stretches, size[inner], words, 1}};
+    return Binder(commands, piece)(arg_binding, sums, layout);
   }
 
   /// Lists a piece's updates, and sorts each line by slot and position.
@@ -247,8 +272,8 @@ class OrderedPlan : public ScatterPlan {
     }
   }
 
-  void walk(Commands& commands, const Piece& piece, void* const* operands,
-            const void* entries) const {
+  void walk(Commands& commands, const Piece& piece, void* const* operands, const void* entries,
+            const void* sums) const {
     struct Arguments {
       Values values;
       View arg, entries;
@@ -259,7 +284,9 @@ class OrderedPlan : public ScatterPlan {
     const Binder bind(commands, piece);
     const IndexView sources = src_index_.bind(bind, operands);
     Arguments args{bind_values(bind, operands),
-                   bind(arg_binding, operands[KY_SCATTER_ARG], arg_, {outer, first_slots, inner}),
+                   sums != nullptr ? bind_sums(commands, sums, piece.size)
+                                   : bind(arg_binding, operands[KY_SCATTER_ARG], arg_,
+                                          {outer, first_slots, inner}),
                    bind_entries(commands, entries_binding, entries, piece.size),
                    sources.view.origin,
                    sources.view.strides[count],
@@ -270,14 +297,13 @@ class OrderedPlan : public ScatterPlan {
                    p_.exclude_self != 0,
                    longest_loop,
                    0};
-    const Program program{&spirv::scatter_walk, {p_.type == KY_F32}};
+    const Program program{&spirv::scatter_walk, {p_.type == KY_F32, averages()}};
     commands.dispatch_flat(program, args, bind.volume());
 
-    const bool walks = p_.unique == 0 && p_.reduce != KY_REDUCE_ASSIGN;
-    const int64_t rounds = walks ? ceil_div(piece.size[count], longest_loop) : 1;
-    while (++args.round < rounds) {
+    const int64_t all_rounds = rounds(piece.size[count]);
+    while (++args.round < all_rounds) {
       if (args.round % rounds_per_submission == 0) commands.submit();
-      commands.dispatch_flat(program, args, piece.size[outer] * rounds * piece.size[inner]);
+      commands.dispatch_flat(program, args, piece.size[outer] * all_rounds * piece.size[inner]);
     }
   }
 

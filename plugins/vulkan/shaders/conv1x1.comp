@@ -35,6 +35,7 @@ const int SUMS = CHANNELS * POSITIONS;
 
 float sums[SUMS];  // channel by channel
 int x_at[POSITIONS], weight_at[CHANNELS];
+uint x_peaks[POSITIONS], weight_peaks[CHANNELS];
 
 vec4 four_of_x(int at) {
   if (X_QUADS) return widen_quad(x_quads[at >> 2]);
@@ -53,9 +54,11 @@ void add_four_channels(int first) {
   vec4 inputs[POSITIONS];
   [[unroll]] for (int p = 0; p < POSITIONS; ++p) {
     inputs[p] = four_of_x(x_at[p] + first * args.x_channel);
+    x_peaks[p] = max(x_peaks[p], peak_of(inputs[p]));
   }
   [[unroll]] for (int c = 0; c < CHANNELS; ++c) {
     const vec4 weights = four_weights(weight_at[c] + first * args.weight_in);
+    weight_peaks[c] = max(weight_peaks[c], peak_of(weights));
     [[unroll]] for (int p = 0; p < POSITIONS; ++p) {
       [[unroll]] for (int i = 0; i < 4; ++i) {
         sums[c * POSITIONS + p] = fma(weights[i], inputs[p][i], sums[c * POSITIONS + p]);
@@ -68,9 +71,11 @@ void add_channel(int channel) {
   float inputs[POSITIONS];
   [[unroll]] for (int p = 0; p < POSITIONS; ++p) {
     inputs[p] = widen(x[x_at[p] + channel * args.x_channel]);
+    x_peaks[p] = max(x_peaks[p], size_bits(inputs[p]));
   }
   [[unroll]] for (int c = 0; c < CHANNELS; ++c) {
     const float factor = widen(weight[weight_at[c] + channel * args.weight_in]);
+    weight_peaks[c] = max(weight_peaks[c], size_bits(factor));
     [[unroll]] for (int p = 0; p < POSITIONS; ++p) {
       sums[c * POSITIONS + p] = fma(factor, inputs[p], sums[c * POSITIONS + p]);
     }
@@ -93,9 +98,11 @@ void main() {
     const ivec3 at = ivec3(image, row, pixel - row * args.columns);
     x_at[p] = offset_of(args.x_pixels, at);
     out_at[p] = offset_of(args.out_pixels, at);
+    x_peaks[p] = 0;
   }
   [[unroll]] for (int c = 0; c < CHANNELS; ++c) {
     weight_at[c] = args.weight_origin + min(first_channel + c, args.c_out - 1) * args.weight_out;
+    weight_peaks[c] = 0;
   }
   [[unroll]] for (int s = 0; s < SUMS; ++s) sums[s] = 0.0;
 
@@ -106,6 +113,9 @@ void main() {
   if (!WEIGHT_QUADS) {
     for (; channel < args.c_in; ++channel) add_channel(channel);
   }
+  [[unroll]] for (int s = 0; s < SUMS; ++s) {
+    sums[s] = keep_nan(max(x_peaks[s % POSITIONS], weight_peaks[s / POSITIONS]), sums[s]);
+  }
 
   // The sums move up through the first places, so that they are never indexed by a variable.
   [[dont_unroll]] for (int c = first_channel; c < min(first_channel + CHANNELS, args.c_out); ++c) {
@@ -113,7 +123,7 @@ void main() {
     const float bias = args.bias_origin >= 0 ? read_bias(args.epilogue, bias_at) : 0.0;
     [[unroll]] for (int p = 0; p < POSITIONS; ++p) {
       if (first_pixel + p * spacing < pixels) {
-        write_activated(args.epilogue, out_at[p] + c * args.out_channel, sums[p] + bias);
+        write_activated(args.epilogue, out_at[p] + c * args.out_channel, plus(sums[p], bias));
       }
     }
     [[unroll]] for (int s = POSITIONS; s < SUMS; ++s) sums[s - POSITIONS] = sums[s];

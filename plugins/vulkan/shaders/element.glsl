@@ -3,8 +3,13 @@
 #ifdef HALF
 #define Element uint16_t
 #define Quad uvec2
-#define widen(element) unpackHalf2x16(uint(element)).x
-vec4 widen_quad(Quad quad) { return vec4(unpackHalf2x16(quad.x), unpackHalf2x16(quad.y)); }
+vec2 widen_pair(uint pair) {
+  const uvec2 sizes = uvec2(pair, pair >> 16) << 17, peaks = (sizes >> 3) + (0xe0u << 24);
+  const vec2 values = unpackHalf2x16(pair);
+  return vec2(keep_nan(peaks.x, values.x), keep_nan(peaks.y, values.y));
+}
+#define widen(element) widen_pair(uint(element)).x
+vec4 widen_quad(Quad quad) { return vec4(widen_pair(quad.x), widen_pair(quad.y)); }
 
 // Rounds to the nearest f16, ties to even. A driver's own conversion is free to truncate.
 uint half_bits(float value) {

@@ -35,13 +35,13 @@ bool device_fuses(float witness) {
   return rest != 0.0;
 }
 
-// x / y for a finite y >= 1, by long division of the mantissas.
+// x / y for a finite x and y >= 1, by long division of the mantissas.
 float exact_quotient(float x, float y) {
   const uvec2 bits = floatBitsToUint(vec2(x, y)), mantissas = bits & 0x7fffffu | 0x800000u;
   const ivec2 exponents = ivec2(bits >> 23 & 0xffu);
   const int shift = int(mantissas.x < mantissas.y);
   const int exponent = exponents.x - exponents.y + 127 - shift;
-  if (exponents.x == 0xff || exponent <= 0) return x / y;
+  if (exponent <= 0) return x / y;
 
   uint quotient = 1, remainder = (mantissas.x << shift) - mantissas.y;
   [[unroll]] for (int digit = 0; digit < 3; ++digit) {

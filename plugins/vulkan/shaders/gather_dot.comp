@@ -27,15 +27,17 @@ void main() {
   if (inside) rows = ivec2(slot_of(FIRST, args.a_index, at), slot_of(SECOND, args.b_index, at));
   const bool found = rows.x >= 0 && rows.y >= 0;
 
-  precise float sum = 0.0;
+  float sum = 0.0;
   for (int j = at.z; found && j < args.inner; j += args.box.z) {
-    sum += widen(a[offset_of(args.a, ivec3(at.x, rows.x, j))]) *
-           widen(b[offset_of(args.b, ivec3(at.x, rows.y, j))]);
+    sum = plus(sum, times(widen(a[offset_of(args.a, ivec3(at.x, rows.x, j))]),
+                          widen(b[offset_of(args.b, ivec3(at.x, rows.y, j))])));
   }
   sums[gl_LocalInvocationIndex] = sum;
   barrier();
 
   if (at.z != 0 || !(found || any(equal(rows, ivec2(OUT_OF_RANGE))))) return;
-  for (int lane = 1; lane < args.box.z; ++lane) sum += sums[gl_LocalInvocationIndex + lane];
+  for (int lane = 1; lane < args.box.z; ++lane) {
+    sum = plus(sum, sums[gl_LocalInvocationIndex + lane]);
+  }
   outputs[offset_of(args.result, at)] = narrow(sum);
 }

@@ -33,9 +33,14 @@ float multiply_add(float x, float y, float z) {
 void finish(ivec3 at, float sum) {
   const int offset = offset_of(args.c, at);
   precise float value = sum;
-  if (is_present(args.earlier)) value += earlier[offset_of(args.earlier, at)];
-  value *= args.alpha;
-  if (args.beta != 0.0) value = multiply_add(args.beta, read_output(args.epilogue, offset), value);
-  if (is_present(args.bias)) value += read_bias(args.epilogue, offset_of(args.bias, at));
+  if (is_present(args.earlier)) value = plus(value, earlier[offset_of(args.earlier, at)]);
+  value = times(value, args.alpha);
+  if (size_bits(args.beta) != 0) {
+    const float old = read_output(args.epilogue, offset);
+    value = keep_nan(peak_of(vec4(args.beta, old, value, 0)), multiply_add(args.beta, old, value));
+  }
+  if (is_present(args.bias)) {
+    value = plus(value, read_bias(args.epilogue, offset_of(args.bias, at)));
+  }
   write_activated(args.epilogue, offset, value);
 }

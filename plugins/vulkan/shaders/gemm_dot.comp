@@ -14,13 +14,16 @@ layout(binding = 3) readonly buffer BQuads { Quad b_quads[]; };
 
 shared float sums[SLICES][COLUMNS + 1];  // padded against bank conflicts
 
-vec4 sum_slice(int slice, int row, ivec4 columns) {
+vec4 sum_slice(int slice, int row, ivec4 columns, out uvec4 peaks) {
   vec4 sum = vec4(0);
+  peaks = uvec4(0);
   if (IN_QUADS) {
     for (int i = slice; i < args.k / 4; i += SLICES) {
       const vec4 factors = widen_quad(a_quads[(row >> 2) + i]);
       [[unroll]] for (int j = 0; j < 4; ++j) {
-        sum[j] += dot(factors, widen_quad(b_quads[(columns[j] >> 2) + i]));
+        const vec4 terms = widen_quad(b_quads[(columns[j] >> 2) + i]);
+        sum[j] += dot(factors, terms);
+        peaks[j] = max(peaks[j], max(peak_of(factors), peak_of(terms)));
       }
     }
     return sum;
@@ -28,7 +31,9 @@ vec4 sum_slice(int slice, int row, ivec4 columns) {
   for (int i = slice; i < args.k; i += SLICES) {
     const ivec4 at = columns + i * args.b.y;
     const vec4 terms = vec4(widen(b[at.x]), widen(b[at.y]), widen(b[at.z]), widen(b[at.w]));
-    sum = fma(vec4(widen(a[row + i * args.a.z])), terms, sum);
+    const float factor = widen(a[row + i * args.a.z]);
+    sum = fma(vec4(factor), terms, sum);
+    peaks = max(peaks, max(size_bits(terms), size_bits(factor)));
   }
   return sum;
 }
@@ -45,12 +50,13 @@ void main() {
   const int row = offset_of(args.a, ivec3(corner.xy, 0));
   const ivec4 columns = offset_of(args.b, ivec3(corner.x, 0, 0)) +
                         min(corner.z + lane + LANES * ivec4(0, 1, 2, 3), args.n - 1) * args.b.z;
-  const vec4 sum = sum_slice(slice, row, columns);
-  [[unroll]] for (int j = 0; j < 4; ++j) sums[slice][lane + LANES * j] = sum[j];
+  uvec4 peaks;
+  const vec4 sum = sum_slice(slice, row, columns, peaks);
+  [[unroll]] for (int j = 0; j < 4; ++j) sums[slice][lane + LANES * j] = keep_nan(peaks[j], sum[j]);
   barrier();
 
   if (id >= COLUMNS || corner.z + id >= args.n) return;
   float total = 0.0;
-  for (int i = 0; i < SLICES; ++i) total += sums[i][id];
+  for (int i = 0; i < SLICES; ++i) total = plus(total, sums[i][id]);
   finish(corner + ivec3(0, 0, id), total);
 }

@@ -10,8 +10,11 @@ void main() {
   const int row = offset_of(args.a, ivec3(at.x, at.y, 0));
   const int column = offset_of(args.b, ivec3(at.x, 0, at.z));
   float sum = 0.0;
+  uint peak = 0;
   for (int i = 0; i < args.k; ++i) {
-    sum = fma(widen(a[row + i * args.a.z]), widen(b[column + i * args.b.y]), sum);
+    const float x = widen(a[row + i * args.a.z]), y = widen(b[column + i * args.b.y]);
+    sum = fma(x, y, sum);
+    peak = max(peak, peak_of(x, y));
   }
-  finish(at, sum);
+  finish(at, keep_nan(peak, sum));
 }

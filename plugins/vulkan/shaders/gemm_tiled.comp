@@ -74,6 +74,20 @@ void multiply_panels(int a_at, int b_at) {
   }
 }
 
+// Makes NaN of each sum that has one in its row of A's panel, or its column of B's.
+void spread_nan(int a_at, int b_at) {
+  for (int depth = 0; depth < DEPTH; ++depth) {
+    [[unroll]] for (int s = 0; s < SUMS; ++s) {
+      const int row = s / COLUMN_QUADS, u = row % ROW_QUADS, v = s % COLUMN_QUADS;
+      const float left = a_panels[a_at + depth * PITCH + u * DOWN][row / ROW_QUADS];
+      const vec4 right = b_panels[b_at + depth * PITCH + v * ACROSS];
+      [[unroll]] for (int j = 0; j < 4; ++j) {
+        sums[s][j] = keep_nan(peak_of(left, right[j]), sums[s][j]);
+      }
+    }
+  }
+}
+
 // The sums move up through the first place. Indexing them by a variable would take them out of
 // registers, and unrolling would repeat the epilogue 64 times.
 void finish_tile(ivec3 corner) {
@@ -101,9 +115,10 @@ void main() {
     b_fetches[f] = plan_fetch(number, b_origin, corner.z, args.n, args.b.z, args.b.y);
   }
   [[unroll]] for (int s = 0; s < SUMS; ++s) sums[s] = vec4(0);
+  uvec4 a_peaks[FETCHES], b_peaks[FETCHES];  // kept while fetching, which spares the inner loop
   [[unroll]] for (int f = 0; f < FETCHES; ++f) {
-    a_panels[a_fetches[f].to] = fetch_a(a_fetches[f], 0);
-    b_panels[b_fetches[f].to] = fetch_b(b_fetches[f], 0);
+    a_peaks[f] = size_bits(a_panels[a_fetches[f].to] = fetch_a(a_fetches[f], 0));
+    b_peaks[f] = size_bits(b_panels[b_fetches[f].to] = fetch_b(b_fetches[f], 0));
   }
 
   int panel = 0;
@@ -119,7 +134,17 @@ void main() {
     [[unroll]] for (int f = 0; f < FETCHES; ++f) {
       a_panels[panel + a_fetches[f].to] = a_next[f];
       b_panels[panel + b_fetches[f].to] = b_next[f];
+      a_peaks[f] = max(a_peaks[f], size_bits(a_next[f]));
+      b_peaks[f] = max(b_peaks[f], size_bits(b_next[f]));
     }
+  }
+  if (MAY_LOSE_NAN) {
+    [[unroll]] for (int f = 0; f < FETCHES; ++f) {
+      a_panels[panel + a_fetches[f].to] = uintBitsToFloat(a_peaks[f] >> 1);
+      b_panels[panel + b_fetches[f].to] = uintBitsToFloat(b_peaks[f] >> 1);
+    }
+    barrier();
+    spread_nan(panel + down, panel + across);
   }
   finish_tile(corner + ivec3(0, down, across));
 }

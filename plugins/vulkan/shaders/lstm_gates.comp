@@ -24,14 +24,21 @@ float gate(int activation, int number, ivec3 at) {
   return activate(activation, gates[offset_of(args.gates, ivec3(number, at.yz))]);
 }
 
+// A state of at most 2^exponent is 0, as in kernelyard/detail/lstm_cell.hpp.
+float flushed(float x, int exponent) {
+  return size_bits(x) <= uint(exponent + 127) << 24 ? 0.0 : x;
+}
+
 void main() {
   ivec3 at;
   if (fault.raised != 0 || !locate(flat_id(), args.box, at)) return;
   const bool ended = is_present(args.lengths) && args.step >= lengths[offset_of(args.lengths, at)];
   float h = 0.0, c = is_present(args.c0) ? c0[offset_of(args.c0, at)] : 0.0;
   if (!ended) {
-    c = fma(gate(SIGMOID, 1, at), c, gate(SIGMOID, 0, at) * gate(TANH, 2, at));
-    h = gate(SIGMOID, 3, at) * activate(TANH, c);
+    const float forget = gate(SIGMOID, 1, at);
+    const float gain = times(gate(SIGMOID, 0, at), gate(TANH, 2, at));
+    c = flushed(keep_nan(peak_of(vec4(forget, c, gain, 0)), fma(forget, c, gain)), -126);
+    h = flushed(times(gate(SIGMOID, 3, at), activate(TANH, c)), -100);
   } else if (is_present(args.h0)) {
     h = h0[offset_of(args.h0, at)];
   }

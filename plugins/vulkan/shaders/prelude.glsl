@@ -5,6 +5,7 @@
 #ifdef HALF
 #extension GL_EXT_shader_16bit_storage : require
 #endif
+#include "nan.glsl"
 
 // The queue's first bad index. While it is raised, no shader writes anything.
 layout(binding = 0)
@@ -44,6 +45,3 @@ bool locate(uint id, Box box, out ivec3 at) {
   at = ivec3(sheet, line - sheet * box.y, id - line * box.z);
   return sheet < box.x;
 }
-
-// By its bits, since a driver may assume that x == x.
-bool is_nan(float x) { return (floatBitsToUint(x) & 0x7fffffffu) > 0x7f800000u; }

@@ -7,20 +7,22 @@ const int ADD = 0, MUL = 1, MIN = 2, MAX = 3, MEAN = 4, ASSIGN = 5;
 layout(binding = 2) readonly buffer Source { int sources[]; };
 layout(binding = 3) readonly buffer Weight { int weights[]; };
 
+// An integer that orders numbers as they are ordered themselves, infinities included.
+int rank_of(int bits) { return IS_FLOAT && bits < 0 ? -(bits & 0x7fffffff) : bits; }
+
 // For min and max. A tie keeps the old value, and a NaN beats every number.
 bool beats(int reduce, int old, int update) {
-  if (!IS_FLOAT) return reduce == MIN ? update < old : update > old;
-  const float before = intBitsToFloat(old), after = intBitsToFloat(update);
-  return !is_nan(before) && (is_nan(after) || (reduce == MIN ? after < before : after > before));
+  const int before = rank_of(old), after = rank_of(update);
+  const bool better = reduce == MIN ? after < before : after > before;
+  if (!IS_FLOAT) return better;
+  return !is_nan(intBitsToFloat(old)) && (is_nan(intBitsToFloat(update)) || better);
 }
 
-// A mean is a sum until its last term.
 int combine(int reduce, int old, int update) {
   if (reduce == MIN || reduce == MAX) return beats(reduce, old, update) ? update : old;
   if (!IS_FLOAT) return reduce == MUL ? old * update : old + update;
   const float x = intBitsToFloat(old), y = intBitsToFloat(update);
-  precise const float result = reduce == MUL ? x * y : x + y;
-  return floatBitsToInt(result);
+  return floatBitsToInt(reduce == MUL ? times(x, y) : plus(x, y));
 }
 
 // The update at a point of the box, from this slot of the source.

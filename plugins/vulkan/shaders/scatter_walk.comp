@@ -10,11 +10,13 @@
 #include "exact.glsl"
 #include "index.glsl"
 #include "reduce.glsl"
+#include "long_sum.glsl"
 
 layout(local_size_x = 64) in;
+layout(constant_id = 1) const bool AVERAGES = false;
 
 layout(binding = 1) buffer Target { int target[]; };
-layout(binding = 4) writeonly buffer Arg { ivec2 arg[]; };
+layout(binding = 4) buffer Arg { ivec2 arg[]; };  // for a mean, its sums between rounds
 layout(binding = 5) readonly buffer Entries { Entry entries[]; };
 
 layout(push_constant) uniform Arguments {
@@ -38,12 +40,6 @@ int update_of(Entry entry) {
                                 args.src_index_flags, args.src_slots, 0, args.src_slots);
   const int from = is_present(src_index.view) ? max(slot_of(SECOND, src_index, at), 0) : at.y;
   return update_at(args.src, args.weight, at, from);
-}
-
-// An integer mean is rounded down.
-int mean_of(int sum, int terms) {
-  if (IS_FLOAT) return floatBitsToInt(exact_quotient(intBitsToFloat(sum), float(terms)));
-  return int(uint(sum ^ sum >> 31) / uint(terms)) ^ sum >> 31;
 }
 
 // The first entry of a slot, which is after `low` and no later than `high`.
@@ -71,12 +67,33 @@ void walk(uint slot, int head) {
     value = forgets ? update : combine(args.reduce, value, update);
     forgets = false;
   }
-  if (args.reduce == MEAN && entry.slot != slot) {
-    value = mean_of(value, i - head + 1 - args.exclude_self);
-  }
   target[offset_of(args.target, at)] = value;
   if (is_present(args.arg) && (args.round == 0 || winner >= 0)) {
     arg[offset_of(args.arg, at)] = ivec2(winner, winner >> 31);
+  }
+}
+
+// The old value counts as an entry before the head, so that each round ends with a run.
+void average(uint slot, int head) {
+  const int origin = head - 1 + args.exclude_self, start = origin + args.round * args.stretch;
+  int i = max(start, head);
+  Entry entry = entry_at(i);
+  if (entry.slot != slot) return;
+
+  const int at = offset_of(args.target, line + ivec3(0, slot, 0));
+  const int carried = offset_of(args.arg, line + ivec3(0, head / args.stretch, 0));
+  LongSum sum = empty_sum();
+  if (args.round > 0) sum = LongSum(sum.runs, arg[carried], arg[carried + 1]);
+  if (start < head) add_term(sum, target[at]);
+  for (; i < start + args.stretch && entry.slot == slot; entry = entry_at(++i)) {
+    add_term(sum, update_of(entry));
+    if (((i + 1 - origin) & RUN - 1) == 0) end_run(sum);
+  }
+  if (entry.slot != slot) {
+    target[at] = mean_of(sum, i - origin);
+  } else if (is_present(args.arg)) {
+    arg[carried] = sum.plain;
+    arg[carried + 1] = sum.scaled;
   }
 }
 
@@ -93,6 +110,8 @@ void main() {
   if (entry.slot == DROPPED || entry_at(neighbour).slot == entry.slot) return;
   if (args.reduce == ASSIGN) {
     target[offset_of(args.target, line + ivec3(0, entry.slot, 0))] = update_of(entry);
+  } else if (AVERAGES) {
+    average(entry.slot, find_head(entry.slot, neighbour, i));
   } else {
     walk(entry.slot, find_head(entry.slot, neighbour, i));
   }
