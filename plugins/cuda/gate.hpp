@@ -22,7 +22,7 @@ struct FaultReport {
 
 /// Where an index check leaves its fault.
 struct Alarm {
-  FaultReport* report;  ///< null during capture, as nobody would read it
+  FaultReport* report;  ///< the queue's, or in a graph, the card's
   int64_t check;        ///< counts a queue's checks, from 1
 };
 

@@ -58,7 +58,15 @@ Alarm Work::begin_check() {
   if (capturing_) {
     gate_.flag = scratch<unsigned>(1);
     fill(gate_.flag, 0, sizeof(unsigned));
-    return {};
+    return {queue_.card().graph_report(), 1};
+  }
+  // A program may never wait for its streams through us, so a call tells of a graph's fault too.
+  if (ky_index_fault fault{};
+      queue_.answers_for_graphs() && queue_.card().take_graph_fault(fault)) {
+    const std::string why = "a call in it met a bad index, " + std::to_string(fault.value) +
+                            " at position " + std::to_string(fault.position) + " for a size of " +
+                            std::to_string(fault.slots) + ", and was dropped";
+    fail(KY_ERROR_VALUE, "an earlier run of a graph", why.c_str());
   }
   const Alarm alarm = queue_.checks().begin();
   gate_ = queue_.checks().gate();

@@ -235,9 +235,23 @@ TEST_CASE_METHOD(WithCounts, "a first use can be captured and the graph run many
   context.copy(changing, bad);
   run();
   CHECK(get(counts) == Floats{2, 2, 2});  // only the call with the bad index is dropped
+  check_refused(KY_ERROR_INDEX, {"bad index"}, [&] { stream.wait(); });
   context.copy(changing, good);
   run();
+  stream.wait();
   CHECK(get(counts) == Floats{4, 2, 4});
+}
+
+TEST_CASE_METHOD(WithCounts, "a graph's bad index is told by a later call, on any adopted stream") {
+  const ForeignStream captured, other;
+  const auto run =
+      captured.capture([&] { count(bad, context.adopt_stream(card, captured.native)); });
+  run();
+  const Stream stream = context.adopt_stream(card, other.native);
+  check_refused(KY_ERROR_VALUE, {"graph", "bad index"}, [&] { count(good, stream); });
+  count(good, stream);
+  stream.wait();
+  CHECK(get(counts) == Floats{1, 0, 1});
 }
 
 TEST_CASE_METHOD(WithCounts, "an event is refused during a capture, which goes on") {

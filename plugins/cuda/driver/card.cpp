@@ -49,6 +49,23 @@ Memory& Card::memory() {
 
 // The context is restored, and not the runtime's device number: a thread without a context reports
 // device 0, and setting that would open card 0.
+FaultReport* Card::graph_report() {
+  const std::lock_guard lock(graph_mutex_);
+  if (graph_report_ == nullptr)
+    graph_report_ = new (memory().take_pinned(sizeof(FaultReport))) FaultReport{};
+  return graph_report_;
+}
+
+bool Card::take_graph_fault(ky_index_fault& fault) {
+  FaultReport* report = graph_report_;
+  if (report == nullptr) return false;
+  const std::lock_guard lock(graph_mutex_);
+  if (report->check == 0) return false;
+  fault = report->fault;
+  report->check = 0;
+  return true;
+}
+
 CardScope::CardScope(const Card& card) {
   libcuda().get_context(&context_);
   check(cudaSetDevice(card.device().id), "opening a card");

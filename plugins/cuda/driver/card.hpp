@@ -1,12 +1,14 @@
 // One GPU: its description, and making it current.
 #pragma once
 
+#include <atomic>
 #include <mutex>
 #include <optional>
 #include <string>
 
 #include "cuda/device.hpp"
 #include "cuda/driver/memory.hpp"
+#include "cuda/gate.hpp"
 
 namespace ky::cuda {
 
@@ -25,12 +27,21 @@ class Card {
   /// Only within a CardScope.
   Memory& memory();
 
+  /// Where the index checks in graphs leave their fault. A graph may run on any stream, and outlive
+  /// the one that it was captured on. Only within a CardScope.
+  FaultReport* graph_report();
+
+  /// Hands that fault over, if there is one.
+  bool take_graph_fault(ky_index_fault& fault);
+
  private:
   std::string model_;
   Device device_;
   ky_device_info info_;
   std::once_flag opened_;
   std::optional<Memory> memory_;
+  std::mutex graph_mutex_;
+  std::atomic<FaultReport*> graph_report_ = nullptr;
 };
 
 /// Makes a card current, and afterwards leaves the thread exactly as it was.

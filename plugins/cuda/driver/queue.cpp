@@ -46,6 +46,7 @@ void* Queue::scratch(size_t bytes) {
 void Queue::end_call(bool captured) noexcept {
   for (void* block : scratch_) cudaFreeAsync(block, stream());
   scratch_.clear();
+  was_captured_ |= captured;
   if (!captured) cudaEventRecord(latest_.get(), stream());
 }
 
@@ -54,7 +55,7 @@ bool Queue::finish(ky_index_fault* fault) {
     fail(KY_ERROR_VALUE, "waiting for a stream", "it is being captured into a graph");
   }
   check(cudaStreamSynchronize(stream()), "waiting for a stream");
-  if (!checks_.take_fault(fault)) return false;
+  if (!checks_.take_fault(fault)) return answers_for_graphs() && card().take_graph_fault(*fault);
   end_call(false);  // opening the gate is work too
   return true;
 }

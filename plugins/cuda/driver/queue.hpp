@@ -33,7 +33,11 @@ class Queue {
   void* scratch(size_t bytes);
   void end_call(bool captured) noexcept;
 
-  /// Waits for all its work, and then is as Checks::take_fault.
+  /// Whether a graph's bad index is an error of this queue's. The core's own queues, on which it
+  /// verifies kernels, must not be blamed for one.
+  [[nodiscard]] bool answers_for_graphs() const { return adopted() || was_captured_; }
+
+  /// Waits for all its work, and then hands over its own fault, or else a graph's.
   bool finish(ky_index_fault* fault);
 
  private:
@@ -43,6 +47,7 @@ class Queue {
   EventHandle latest_ = make_event();  ///< behind the last call, for Memory::release
   Checks checks_;
   Staging staging_;
+  bool was_captured_ = false;
   std::vector<void*> scratch_;
   std::map<const Work::Attachment*, void*> attachments_;
 };

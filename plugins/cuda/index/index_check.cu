@@ -19,7 +19,7 @@ __device__ void scan(Gate gate, Alarm alarm, const CheckedIndex& checked, const 
 #pragma unroll
     for (int i = 0; i < batch; ++i) bad = slots[i] < 0 ? items[i] : bad;
   }
-  if (bad < 0 || atomicCAS(gate.flag, 0U, 1U) != 0 || alarm.report == nullptr) return;
+  if (bad < 0 || atomicCAS(gate.flag, 0U, 1U) != 0) return;
   const Place at = extent.place_of(bad);
   alarm.report->fault = {sizeof(ky_index_fault), checked.operand, at.axis, index.value_at(at),
                          index.slots};
