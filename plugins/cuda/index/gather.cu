@@ -1,4 +1,6 @@
 // Gather, and gather_dot.
+#include <kernelyard/detail/long_sum.hpp>
+
 #include "cuda/index/index_check.hpp"
 #include "cuda/index/launchers.hpp"
 
@@ -52,11 +54,11 @@ struct Rows {
         index{rows_and_index[1], {0, side.index_stride, 0}, side.slots, side.index_type, mode} {}
 };
 
-/// The threads along `inner`, which are lanes of one warp, share a dot product. With one of them,
-/// it is the plain loop.
+/// The threads along `inner`, which are lanes of one warp, share a dot product. With one of them
+/// and one run, it is the plain loop.
 template <class T, int Width>
 __global__ void dot_rows(Gate gate, Box<T> out, Rows<T> a, Rows<T> b, int64_t inner,
-                         Shape threads) {
+                         int64_t run_columns, Shape threads) {
   if (gate.closed()) return;
   const int64_t items = threads.volume;
   const int lanes = static_cast<int>(threads.inner);
@@ -65,15 +67,21 @@ __global__ void dot_rows(Gate gate, Box<T> out, Rows<T> a, Rows<T> b, int64_t in
     const int64_t a_slot = a.index.slot_at({0, at.axis, 0}),
                   b_slot = b.index.slot_at({0, at.axis, 0});
     const int64_t length = a_slot >= 0 && b_slot >= 0 ? inner : 0;
-    Wide<T> sum = 0;
+    detail::CompensatedSum<Wide<T>> runs;
+    int64_t j = at.inner * Width;
+    do {
+      Wide<T> run = 0;
 #pragma unroll 2
-    for (int64_t j = at.inner * Width; j < length; j += lanes * Width) {
-      const auto x = *reinterpret_cast<const Pack<T, Width>*>(a.rows.at({at.outer, a_slot, j}));
-      const auto y = *reinterpret_cast<const Pack<T, Width>*>(b.rows.at({at.outer, b_slot, j}));
+      for (const int64_t end = min(j + run_columns, length); j < end; j += lanes * Width) {
+        const auto x = *reinterpret_cast<const Pack<T, Width>*>(a.rows.at({at.outer, a_slot, j}));
+        const auto y = *reinterpret_cast<const Pack<T, Width>*>(b.rows.at({at.outer, b_slot, j}));
 #pragma unroll
-      for (int i = 0; i < Width; ++i)
-        sum += static_cast<Wide<T>>(x[i]) * static_cast<Wide<T>>(y[i]);
-    }
+        for (int i = 0; i < Width; ++i)
+          run += static_cast<Wide<T>>(x[i]) * static_cast<Wide<T>>(y[i]);
+      }
+      runs.add(run);
+    } while (j < length);
+    Wide<T> sum = runs.total;
     for (int distance = lanes / 2; distance > 0; distance /= 2) {
       sum += __shfl_xor_sync(whole_warp, sum, distance);
     }
@@ -95,7 +103,8 @@ void gather_dot(Work& work, const ky_gather_dot_problem& p, void* const* operand
   const int lanes = ordered ? 1 : lanes_for(ceil_div(p.inner, 2 * (packs ? pack : 1)));
   const Shape threads(p.outer, p.count, lanes);
   work.launch(packs ? dot_rows<T, pack> : dot_rows<T, 1>, sweep(work.device(), threads.volume),
-              Box<T>(operands[KY_GATHER_DOT_OUT], p.out), a, b, p.inner, threads);
+              Box<T>(operands[KY_GATHER_DOT_OUT], p.out), a, b, p.inner,
+              ordered ? p.inner : detail::products_per_run * lanes, threads);
 }
 
 void gather_dot(Work& work, const ky_call* call, void* const* operands, bool ordered) {

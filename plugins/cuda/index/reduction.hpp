@@ -26,14 +26,14 @@ struct Reduction {
     return one;
   }
 
-  __device__ static Stored load(const T* address) {
-    return *reinterpret_cast<const Stored*>(address);
-  }
-
   /// How a slot starts.
   __device__ static Reduction at(const Updates<T>& u, Place slot) {
     const bool forgets = u.exclude_self || u.reduce == KY_REDUCE_ASSIGN;
-    return forgets ? Reduction{} : of(load(u.target.at(slot)), 1, -1);
+    return forgets ? Reduction{} : of(load_pack<Width>(u.target.at(slot)), 1, -1);
+  }
+
+  __device__ void take(ky_reduce reduce, const Stored& stored, W weight, int position) {
+    absorb(reduce, of(stored, weight, position));
   }
 
   /// Takes in values that come later in the index.
@@ -41,7 +41,7 @@ struct Reduction {
     if (later.terms == 0) return;
     const bool replaces = terms == 0 || reduce == KY_REDUCE_ASSIGN;
     terms += later.terms;
-    if (!replaces && (reduce == KY_REDUCE_ADD || reduce == KY_REDUCE_MEAN)) {
+    if (!replaces && reduce == KY_REDUCE_ADD) {
 #pragma unroll
       for (int i = 0; i < Width; ++i) values[i] = sum_of(values[i], later.values[i]);
     } else if (!replaces && reduce == KY_REDUCE_MUL) {
@@ -60,24 +60,11 @@ struct Reduction {
   __device__ void store(const Updates<T>& u, Place slot) const {
     Stored result;
 #pragma unroll
-    for (int i = 0; i < Width; ++i) {
-      result[i] = static_cast<T>(u.reduce == KY_REDUCE_MEAN ? mean_of(values[i]) : values[i]);
-    }
+    for (int i = 0; i < Width; ++i) result[i] = static_cast<T>(values[i]);
     *reinterpret_cast<Stored*>(u.target.at(slot)) = result;
     if (u.arg.data == nullptr) return;
 #pragma unroll
     for (int i = 0; i < Width; ++i) u.arg.at(slot)[i * u.arg.strides.inner] = winners[i];
-  }
-
- private:
-  /// An integer mean is rounded down.
-  [[nodiscard]] __device__ W mean_of(W sum) const {
-    const W quotient = sum / static_cast<W>(terms);
-    if constexpr (std::is_integral_v<W>) {
-      return quotient * static_cast<W>(terms) > sum ? quotient - 1 : quotient;
-    } else {
-      return quotient;
-    }
   }
 };
 

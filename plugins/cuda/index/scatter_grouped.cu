@@ -2,15 +2,15 @@
 // atomics, so it serves every reduction and type, and gives the same bits in every run.
 #include "cuda/index/grouping.hpp"
 #include "cuda/index/launchers.hpp"
+#include "cuda/index/long_reduction.hpp"
 #include "cuda/index/reduction.hpp"
 
 namespace ky::cuda {
 namespace {
 
-template <class T, int Width>
+template <class T, int Width, class Result>
 __global__ void scatter_alone(Gate gate, Updates<T> u, Shape packs) {
   if (gate.closed()) return;
-  using Result = Reduction<T, Width>;
   for (int64_t item = first_item(); item < packs.volume; item += item_step()) {
     Place at = packs.place_of(item);
     at.inner *= Width;
@@ -18,7 +18,7 @@ __global__ void scatter_alone(Gate gate, Updates<T> u, Shape packs) {
     const T* source = u.source_of(at);
     if (slot.axis < 0 || source == nullptr) continue;
     Result result = Result::at(u, slot);
-    result.absorb(u.reduce, Result::of(Result::load(source), u.weight_of(at), at.axis));
+    result.take(u.reduce, load_pack<Width>(source), u.weight_of(at), at.axis);
     result.store(u, slot);
   }
 }
@@ -31,10 +31,8 @@ struct Chunks {
   unsigned size = ~0U, count = 0;  ///< by default no segment holds one
 };
 
-template <class T, int Width>
+template <class T, int Width, class Result>
 struct Walk {
-  using Result = Reduction<T, Width>;
-
   Updates<T> u;
   Grouping grouping;
   Shape columns;  ///< [1][outer][pack]: the threads of one segment or chunk
@@ -63,20 +61,20 @@ struct Walk {
       // What doesn't count loads a row that is sure to exist, which is cheaper than a branch.
 #pragma unroll
       for (int i = 0; i < batch; ++i) {
-        values[i] = Result::load(column + max(rows[i], int64_t{0}) * u.src.strides.axis);
+        values[i] = load_pack<Width>(column + max(rows[i], int64_t{0}) * u.src.strides.axis);
       }
       u.weights_at(places, weights);
 #pragma unroll
       for (int i = 0; i < batch; ++i) {
         if (first + i >= last || rows[i] < 0) continue;
-        result.absorb(u.reduce, Result::of(values[i], weights[i], places[i].axis));
+        result.take(u.reduce, values[i], weights[i], places[i].axis);
       }
     }
   }
 };
 
-template <class T, int Width>
-__global__ void reduce_chunks(Gate gate, Walk<T, Width> walk) {
+template <class T, int Width, class Result>
+__global__ void reduce_chunks(Gate gate, Walk<T, Width, Result> walk) {
   if (gate.closed()) return;
   const int64_t items = walk.chunks.count * walk.columns.volume;
   for (int64_t item = first_item(); item < items; item += item_step()) {
@@ -84,14 +82,14 @@ __global__ void reduce_chunks(Gate gate, Walk<T, Width> walk) {
     const unsigned first = thread.outer * walk.chunks.size, last = first + walk.chunks.size;
     const uint64_t key = walk.grouping.key_at(first);
     if (key != walk.grouping.key_at(last - 1) || key == walk.grouping.format.dropped) continue;
-    Reduction<T, Width> result{};
+    Result result{};
     walk.take_updates(result, walk.slot_of(thread, first), first, last);
     walk.chunks.results[item] = result;
   }
 }
 
-template <class T, int Width>
-__global__ void reduce_segments(Gate gate, Walk<T, Width> walk) {
+template <class T, int Width, class Result>
+__global__ void reduce_segments(Gate gate, Walk<T, Width, Result> walk) {
   if (gate.closed()) return;
   const Updates<T>& u = walk.u;
   const unsigned size = walk.chunks.size;
@@ -100,7 +98,7 @@ __global__ void reduce_segments(Gate gate, Walk<T, Width> walk) {
     const Place thread = walk.columns.place_of(item);
     auto [next, last] = walk.grouping.segments[thread.outer];
     const Place slot = walk.slot_of(thread, next);
-    auto result = Reduction<T, Width>::at(u, slot);
+    auto result = Result::at(u, slot);
     const unsigned terms_before = result.terms;
     if (u.reduce == KY_REDUCE_ASSIGN && u.src_index.data == nullptr) next = last - 1;
 
@@ -128,32 +126,41 @@ unsigned chunk_size(int64_t count) {
   return size;
 }
 
-template <class T, int Width>
+template <class T, int Width, class Result>
 void reduce_grouped(Work& work, const Updates<T>& u, const Grouping& grouping, bool in_chunks) {
   const RecordFormat& format = grouping.format;
   const Shape shared(1, u.box.outer / format.extent.outer,
                      u.box.inner / format.extent.inner / Width);
   const int64_t columns = shared.volume;
-  Walk<T, Width> walk{u, grouping, shared};
+  Walk<T, Width, Result> walk{u, grouping, shared};
   const unsigned size = chunk_size(u.box.axis);
   if (in_chunks && u.box.axis >= size) {
     const auto count = static_cast<unsigned>(format.records / size);
-    walk.chunks = {work.scratch<Reduction<T, Width>>(columns * count), size, count};
-    work.launch(reduce_chunks<T, Width>, sweep(work.device(), columns * count), walk);
+    walk.chunks = {work.scratch<Result>(columns * count), size, count};
+    work.launch(reduce_chunks<T, Width, Result>, sweep(work.device(), columns * count), walk);
   }
   const int64_t most_segments = min(format.records, format.keys.volume);
-  work.launch(reduce_segments<T, Width>, sweep(work.device(), columns * most_segments), walk);
+  work.launch(reduce_segments<T, Width, Result>, sweep(work.device(), columns * most_segments),
+              walk);
 }
 
-/// Checks the indices, and calls launch(updates, width), where width is an integral_constant.
+/// Checks the indices, and calls launch<T, Width, Result>(updates).
 template <class Launch>
 void with_updates(Work& work, const ky_scatter_problem& p, void* const* operands,
                   const Launch& launch) {
   visit_type(p.type, [&](auto zero) {
-    const Updates<decltype(zero)> u(p, operands);
+    using T = decltype(zero);
+    const Updates<T> u(p, operands);
     u.check(work);
-    if (u.moves_packs()) return launch(u, std::integral_constant<int, 16 / sizeof zero>());
-    launch(u, std::integral_constant<int, 1>());
+    // An integer mean goes without packs, as each element brings the code of a long division.
+    constexpr int pack = 16 / sizeof(T), long_pack = std::is_integral_v<T> ? 1 : pack;
+    if (!LongReduction<T, 1>::is_needed(u)) {
+      u.moves_packs() ? launch.template operator()<T, pack, Reduction<T, pack>>(u)
+                      : launch.template operator()<T, 1, Reduction<T, 1>>(u);
+    } else {
+      u.moves_packs() ? launch.template operator()<T, long_pack, LongReduction<T, long_pack>>(u)
+                      : launch.template operator()<T, 1, LongReduction<T, 1>>(u);
+    }
   });
 }
 
@@ -163,9 +170,9 @@ void scatter_grouped(Work& work, const ky_call* call, void* const* operands, boo
   void* packed = operands[KY_SCATTER_PACKED];
   const Grouping grouping(format,
                           packed != nullptr ? packed : work.scratch<char>(Grouping::bytes(format)));
-  with_updates(work, p, operands, [&]<class T>(const Updates<T>& u, auto width) {
+  with_updates(work, p, operands, [&]<class T, int Width, class Result>(const Updates<T>& u) {
     if (packed == nullptr) group_updates(work, grouping, u.index, p.sorted != 0);
-    reduce_grouped<T, decltype(width)::value>(work, u, grouping, in_chunks);
+    reduce_grouped<T, Width, Result>(work, u, grouping, in_chunks);
   });
 }
 
@@ -173,10 +180,9 @@ void scatter_grouped(Work& work, const ky_call* call, void* const* operands, boo
 
 void scatter_unique(Work& work, const ky_call* call, void* const* operands) {
   const auto& p = problem_of<ky_scatter_problem>(call);
-  with_updates(work, p, operands, [&]<class T>(const Updates<T>& u, auto width) {
-    const Shape packs(p.outer, p.count, p.inner / width);
-    work.launch(scatter_alone<T, decltype(width)::value>, sweep(work.device(), packs.volume), u,
-                packs);
+  with_updates(work, p, operands, [&]<class T, int Width, class Result>(const Updates<T>& u) {
+    const Shape packs(p.outer, p.count, p.inner / Width);
+    work.launch(scatter_alone<T, Width, Result>, sweep(work.device(), packs.volume), u, packs);
   });
 }
 

@@ -32,6 +32,11 @@ __device__ bool beats(ky_reduce reduce, W update, W old) {
   return better & (old == old);
 }
 
+template <int Width, class T>
+__device__ Pack<T, Width> load_pack(const T* address) {
+  return *reinterpret_cast<const Pack<T, Width>*>(address);
+}
+
 inline Index index_of(const ky_scatter_problem& p, void* const* operands) {
   return {operands[KY_SCATTER_INDEX], p.index, p.slots, p.index_type, p.out_of_range};
 }
