@@ -186,7 +186,7 @@ class SegmentLoop {
   template <class V>
   [[gnu::noinline]] static V mended(V means, const Sheet<T>& sheet, const Grouping& g, int64_t s,
                                     int64_t column, const T* old) {
-    auto each = std::bit_cast<std::array<W, sizeof(V) / sizeof(W)>>(means);
+    auto each = std::bit_cast<std::array<W, std::is_same_v<V, W> ? 1 : lanes>>(means);
     for (int64_t j = 0; j < std::min(std::ssize(each), sheet.width - column); ++j) {
       if (std::isfinite(each[j])) continue;
       each[j] = wide_means<1>(sheet, g, s, column + j, old != nullptr ? old + j : nullptr)[0];
