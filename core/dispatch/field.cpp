@@ -84,6 +84,9 @@ const char* objection_to(const Binding& binding, const Options& options) {
   if (options.reproducible && (kernel.flags & KY_KERNEL_REPRODUCIBLE) == 0) {
     return "does not keep the reproducible order of operations";
   }
+  if (!options.reproducible && (kernel.flags & KY_KERNEL_REPRODUCIBLE) != 0) {
+    if (const char* reason = binding.op->objection_to_order(binding.call.problem)) return reason;
+  }
   if (!options.half_accumulate && (kernel.flags & KY_KERNEL_HALF_ACCUMULATE) != 0) {
     return "sums in f16, and half_accumulate is off";
   }

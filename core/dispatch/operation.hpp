@@ -132,6 +132,11 @@ class Operation {
 
   [[nodiscard]] virtual Profile profile(const Request& request) const = 0;
 
+  /// Why the reproducible order is too inaccurate for a caller who has not asked for it, or null.
+  [[nodiscard]] virtual const char* objection_to_order(const void* /*problem*/) const {
+    return nullptr;
+  }
+
   /// Small problems of the request's kind and of awkward sizes, smallest first.
   [[nodiscard]] virtual Trials samples(const Request& request) const = 0;
 

@@ -130,6 +130,12 @@ class GatherDotOperation final : public Operation {
              index(KY_GATHER_DOT_B_INDEX, p.b)}};
   }
 
+  [[nodiscard]] const char* objection_to_order(const void* problem) const override {
+    return static_cast<const Problem*>(problem)->inner > 1 << 14
+               ? "adds in one plain loop, which loses accuracy on rows this long"
+               : nullptr;
+  }
+
   [[nodiscard]] Trials samples(const Request& request) const override {
     const Problem& p = problem_of(request);
     Trials trials;
