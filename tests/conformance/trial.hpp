@@ -122,6 +122,13 @@ Trial activation_gemm(ky_type type, ky_activation activation, int transposes);
 Trial random_conv1x1(Random& random, const Context& packer);
 Trial random_scatter(Random& random, const Context& packer);
 Trial long_scatter(Random& random, const Context& packer);
+
+/// Has slots with thousands of updates, or values whose sum overflows, or both.
+Trial hard_mean(Random& random, const Context& packer);
+
+/// Has more terms than a run, each too small to change the first.
+Trial stalling_half_sum(Random& random, const Context& packer);
+
 Trial random_gather(Random& random);
 Trial random_gather_dot(Random& random);
 
