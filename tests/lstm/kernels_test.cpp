@@ -106,7 +106,7 @@ TEST_CASE("a composed LSTM forms no subnormal product from a tiny state", "[cpu]
   const Sandbox sandbox;
   const Context context({.threads = 1, .tune = KY_OFF, .reproducible = KY_ON});
   Random random(7);
-  const Trial trial = decaying_lstm(random, context, 1e-27);
+  const Trial trial = decaying_lstm(random, context, GENERATE(1e-27, 1e-37, 1e-39));
   trial.call(context);
   std::feclearexcept(FE_UNDERFLOW);
   trial.call(context);

@@ -2,10 +2,13 @@
 //
 //     gates = x @ input weights + bias         one product for the whole window
 //     gates[step] += h @ recurrent weights     and then the gate step, for each step in turn
+#include <kernelyard/detail/lstm_cell.hpp>
+
 #include "dispatch/staging.hpp"
 #include "ops/gemm/gemm_problem.hpp"
 #include "ops/lstm/runner.hpp"
 #include "ops/operations.hpp"
+#include "ops/ordered_activations.hpp"
 
 namespace ky::core::lstm {
 namespace {
@@ -111,13 +114,32 @@ class Composition {
   /// The two that follow the gates in memory take turns, until the last step.
   [[nodiscard]] State state_after(int64_t done) const {
     if (done + 1 == p_.steps) return {given(KY_LSTM_HN, p_.hn), given(KY_LSTM_CN, p_.cn)};
+    return spare_state(done % 2);
+  }
+
+  [[nodiscard]] State spare_state(int64_t which) const {
     const Place spare{true, gates_.from_step(window_).data, dense_strides(p_.batch, p_.hidden)};
-    return {spare.slice(done % 2 * 2), spare.slice(done % 2 * 2 + 1)};
+    return {spare.slice(which * 2), spare.slice(which * 2 + 1)};
+  }
+
+  /// A copy of h0 in host memory without the tiny values that the gate step keeps out of every
+  /// later h. It lies in the spare state that the first step leaves alone.
+  [[nodiscard]] Place flushed(const Place& h0) const {
+    using Cell = detail::LstmCell<FusedScalar<float>>;
+    const Place copy = spare_state(1).h;
+    auto* to = static_cast<float*>(copy.data);
+    for (int64_t i = 0; !runner_.rehearses() && i < p_.batch; ++i) {
+      const float* from = static_cast<const float*>(h0.data) + i * h0.strides.sequence;
+      for (int64_t j = 0; j < p_.hidden; ++j)
+        *to++ = Cell::flushed(detail::read(from + j * h0.strides.feature), Cell::vanishing_h);
+    }
+    return copy;
   }
 
   void add_recurrence(int64_t done, const Place& gates) {
     Place h = state_.h;
     if (!h.present && for_gemm_.is_finite) return;
+    if (h.present && done == 0 && runner_.device() == nullptr) h = flushed(h);
     static constinit float zero = 0;
     if (!h.present) {
       h = {true,
