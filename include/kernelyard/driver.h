@@ -13,7 +13,7 @@
  * A kernel that checks indices does so on the device, before it writes. A bad one is the queue's
  * fault: the queue then drops that kernel's writes and all later kernels and copies, until `finish`
  * hands the fault over. Events still happen. On an adopted queue, `run` instead waits for the check
- * and returns KY_ERROR_INDEX; if it can't wait, as during capture, only that call is dropped.
+ * and returns KY_ERROR_INDEX; in a capture only that call is dropped, and a `finish` tells later.
  */
 #ifndef KERNELYARD_DRIVER_H
 #define KERNELYARD_DRIVER_H

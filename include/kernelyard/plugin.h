@@ -232,8 +232,8 @@ enum {
 
 /* For each o and j, and i in ascending order:
  *     target[o, index[o, i, j], j] <- weight[o, i, j] * src[o, src_index[i], j]
- * Every type but the half types must match that loop bit for bit. On a device, a kernel without
- * KY_KERNEL_REPRODUCIBLE may add and multiply floating types in any order, in f32 at least. */
+ * All but half types must match it bit for bit, and a mean detail/long_sum.hpp. A device's kernel
+ * without KY_KERNEL_REPRODUCIBLE may add and multiply floats in any order, in f32 at least. */
 typedef struct ky_scatter_problem {
   size_t size;
   ky_type type;
