@@ -23,9 +23,9 @@ python=$env/bin/python
 cd "$root"
 
 # The tools are held to one release series, so that a new rule doesn't fail an unchanged tree.
-tools=(auditwheel build 'mypy==2.5.*' nanobind 'ruff==0.17.*' scikit-build-core)
+tools=(auditwheel build 'mypy==2.5.*' nanobind pyinstaller 'ruff==0.17.*' scikit-build-core)
 libraries=(hypothesis jax ml_dtypes numpy pytest threadpoolctl)
-bench_libraries=(matplotlib onnx onnxruntime)
+bench_libraries=(matplotlib onnx onnxruntime scipy)
 
 # conda-forge's PyTorch is a CPU build, a tenth the size of the default one.
 add_packages() {

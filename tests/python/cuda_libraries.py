@@ -61,6 +61,11 @@ class Library:
     def use_new_stream(self):
         self.stream = _made_by("StreamCreateWithFlags", 1)
 
+    def record(self):
+        event = _made_by("EventCreateWithFlags", 0)
+        cuda("EventRecord", event, self.stream)
+        return event
+
     def handle(self):
         return self.stream.value or 0
 

@@ -161,11 +161,68 @@ def test_unaligned_memory_is_used_in_place():
     assert ky.scatter_add(target, [3], 2).tolist() == [0, 0, 0, 2]
 
 
-def test_a_lazily_negated_tensor_is_read_with_its_sign():
-    negated = torch.tensor([1j, 2j]).conj().imag
-    assert ky.gather(negated, [1]).tolist() == [-2]
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda z: z.conj().imag,
+        lambda z: z[:1].conj().imag,
+        lambda z: z.conj().imag[:, None],
+        lambda z: z.conj().imag.as_strided((2,), (1,)),
+    ],
+)
+def test_a_lazily_negated_tensor_is_read_with_its_sign(view):
+    negated = view(torch.tensor([3 + 1j, 4 + 2j]))
+    assert ky.gather(negated, [0]).flatten().tolist() == [-1]
+    assert ky.to_device(negated, "cpu").numpy().flat[0] == -1
     with pytest.raises(ValueError, match="negated"):
         ky.scatter_add(negated, [0], 1)
+
+
+class Metres(np.ndarray):
+    def __array_ufunc__(self, *arguments, **keywords):
+        return NotImplemented
+
+
+class LazilyMasked:
+    def __array__(self, dtype=None, copy=None):
+        return np.ma.array([0, 1], mask=[0, 1])
+
+
+@pytest.mark.filterwarnings("ignore:The PyTorch API of MaskedTensors")
+@pytest.mark.parametrize(
+    ("make", "name"),
+    [
+        (lambda: np.ma.array([0, 1], mask=[0, 1]), "masked array"),
+        (lambda: np.ma.array([0, 1], "i2", mask=[0, 1]), "masked array"),
+        (lambda: [0, np.ma.masked], "masked array"),
+        (lambda: [np.ma.array([0, 1], mask=[0, 1])], "masked array"),
+        (LazilyMasked, "masked array"),
+        (lambda: np.arange(2).view(Metres), "Metres"),
+        (lambda: torch.masked.masked_tensor(torch.arange(2), torch.arange(2) > 0), "MaskedTensor"),
+    ],
+)
+def test_an_array_that_means_more_than_its_elements_is_refused_by_name(make, name):
+    target = np.zeros(2, np.int64)
+    for argument, arguments in {"src": ([0, 1], make()), "index": (make(), 1)}.items():
+        with pytest.raises(TypeError, match=f"{argument} is a {name}"):
+            ky.scatter_add(target, *arguments)
+    with pytest.raises(TypeError):
+        ky.scatter_add(make(), [0], 1)
+    assert not target.any()
+
+
+def test_a_masked_array_with_nothing_masked_is_its_elements():
+    assert ky.gather(np.ma.array([1.0, 2.0], mask=[0, 0]), [1]).tolist() == [2]
+
+
+def test_a_tangent_is_not_dropped():
+    x = torch.ones(2)
+    with pytest.raises(TypeError, match="gather: src"):
+        torch.func.jvp(lambda x: ky.gather(x, [0]), (x,), (x,))
+    with torch.autograd.forward_ad.dual_level():
+        assert ky.gather(x, [0]).tolist() == [1]
+        with pytest.raises(TypeError, match="src has a tangent"):
+            ky.gather(torch.autograd.forward_ad.make_dual(x, x), [0])
 
 
 @pytest.mark.parametrize(

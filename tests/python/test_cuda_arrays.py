@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from torch._subclasses import FakeTensorMode
 import kernelyard as ky
 import kernelyard.torch as kyt
 from cuda_libraries import Cupy, Torch, Unknown
+from cuda_libraries import cuda as runtime
 from gate import eventually
 
 pytestmark = pytest.mark.usefixtures("cuda")
@@ -120,6 +122,39 @@ def test_exported_memory_outlasts_the_consumers_work(monkeypatch, is_capturing):
         del capsule
     eventually(lambda: sys.getrefcount(x) == unshared)
     assert clone.card.tolist() == [8, 9]  # by now, and with no wait of the consumer's
+
+
+def test_a_stream_may_be_destroyed_between_calls(library):
+    target, index, src = warm_operands(library)
+    for _ in range(3):  # the emulator aborts on a dead handle, and gives it out again
+        ky.scatter_add(target, index, src, out_of_range="skip")
+        runtime("StreamDestroy", library.stream)
+        ky.synchronize()
+        library.use_new_stream()
+    assert library.get(target) == [0, 12]
+
+
+@pytest.mark.parametrize("name", ["torch", "cupy"])
+def test_an_export_outlasts_the_work_on_an_external_stream_that_is_gone(monkeypatch, name):
+    library, x = installed(name, monkeypatch), ky.to_device(np.array([8, 9], "f4"), "cuda")
+    handle = library.handle()
+    stream = type("ExternalStream", (), {"ptr": handle, "stream_id": handle})()
+    device = SimpleNamespace(synchronize=lambda *_: runtime("EventSynchronize", last_work))
+    module = library.module.cuda if name == "cupy" else torch.cuda
+    for attribute, value in {
+        "is_initialized": lambda: True,
+        "current_stream": lambda _: stream,
+        "get_current_stream": lambda _: stream,
+        "synchronize": device.synchronize,
+        "Device": lambda _: device,
+    }.items():
+        monkeypatch.setattr(module, attribute, value, raising=False)
+    capsule = x.__dlpack__(stream=handle)
+    clone, last_work = library.clone_exported(capsule, (2,)), library.record()
+    runtime("StreamDestroy", library.stream)
+    del capsule, x
+    assert clone.card.tolist() == [8, 9]
+    ky.synchronize()
 
 
 def test_an_explicit_stream_comes_after_the_current_one(library):

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
-from torch.nn.utils import rnn
+from torch.nn.utils import prune, rnn
 
 import kernelyard as ky
 
@@ -170,3 +170,25 @@ def test_unsupported_weights_are_refused_by_name():
 def test_a_bad_call_names_its_argument(error, message, arguments):
     with pytest.raises(error, match=message):
         ky.LSTM.from_torch(torch.nn.LSTM(3, 4))(**{"x": torch.ones(5, 2, 3)} | arguments)
+
+
+PARAMETRISATIONS = {
+    "weight_norm": torch.nn.utils.parametrizations.weight_norm,
+    "spectral_norm": torch.nn.utils.parametrizations.spectral_norm,
+    "weight_norm-by-hook": torch.nn.utils.weight_norm,
+    "spectral_norm-by-hook": torch.nn.utils.spectral_norm,
+    "pruned": lambda module, name: prune.l1_unstructured(module, name, 0.5),
+}
+
+
+@pytest.mark.filterwarnings("ignore:.*weight_norm.* is deprecated")
+@pytest.mark.parametrize("apply", PARAMETRISATIONS.values(), ids=PARAMETRISATIONS)
+def test_computed_weights_are_taken_as_the_module_would_use_them(apply):
+    module, x = apply(torch.nn.LSTM(3, 4), "weight_hh_l0"), torch.randn(5, 2, 3)
+    for parameter in module.parameters():  # a training step, after which no hook has run
+        parameter += torch.randn_like(parameter) / 4
+    before = copy.deepcopy(module.state_dict())
+    found = ky.LSTM.from_torch(module)(x)
+    assert module.training
+    torch.testing.assert_close(module.state_dict(), before)
+    torch.testing.assert_close(found, module.eval()(x))

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import textwrap
 
 import pytest
 
@@ -56,6 +57,20 @@ def test_a_package_ships_a_plugin_and_bad_entries_do_no_harm(run_python, site):
     assert "entry absent is ignored" in warning
     assert "'broken': 'rejected', 'packaged': 'loaded'" in statuses
     assert product == "70.0"
+
+
+def test_a_frozen_program_has_our_plugins_and_those_of_other_packages(site, tmp_path):
+    (tmp_path / "app.py").write_text(
+        "import numpy as np, kernelyard as ky\n"
+        "print(ky.matmul([2.0], [3.0]))\n" + textwrap.dedent(MULTIPLY)
+    )
+    unused = [f"--exclude-module={name}" for name in ("torch", "jax", "scipy", "setuptools")]
+    command = [sys.executable, "-m", "PyInstaller", "--log-level=ERROR", *unused, "app.py"]
+    path = os.pathsep.join([site, os.environ.get("PYTHONPATH", "")])
+    subprocess.run(command, cwd=tmp_path, env={**os.environ, "PYTHONPATH": path}, check=True)
+    shutil.rmtree(site)
+    done = subprocess.run([tmp_path / "dist/app/app"], capture_output=True, text=True)
+    assert done.stdout.split() == ["6.0", "70.0"], done.stderr
 
 
 def test_the_command_finds_packaged_plugins(site):

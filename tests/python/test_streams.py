@@ -118,6 +118,18 @@ def test_releasing_operands_does_not_take_the_error_away(gate):
     assert not target.any()
 
 
+def test_a_dropped_streams_error_is_raised_by_synchronize(gate):
+    stream, index = gate.hold(), np.array([9])
+    ky.scatter_add(np.zeros(3), index, 1, stream=stream)
+    watch = weakref.ref(index)
+    del index, stream
+    gate.open()
+    eventually(lambda: watch() is None)
+    with pytest.raises(IndexError):
+        ky.synchronize()
+    ky.synchronize()
+
+
 def test_bad_arguments_are_raised_at_the_call(gate):
     stream = gate.hold()
     with pytest.raises(TypeError, match="f64"):
@@ -162,6 +174,32 @@ def test_a_call_without_a_stream_reads_after_a_queued_write_through_any_view(gat
     ky.scatter_add(data[::-1], [0], 5, stream=stream)
     gate.open_soon()
     assert ky.gather(torch.from_numpy(data)[7:], [0]).tolist() == [5]
+
+
+CONVERTED = {
+    "a-list-of-rows": lambda data: ky.gather([data[:1], data[1:]], [1]),
+    "a-narrow-index": lambda data: ky.gather(np.arange(9.0), data.view("i2")[4:5]),
+    "a-narrow-tensor": lambda data: ky.gather(
+        np.arange(9.0), torch.from_numpy(data.view("i2"))[4:5]
+    ),
+    "a-buffer": lambda data: ky.gather(np.arange(9.0), memoryview(data.view("i2")[4:5])),
+    "other-byte-order": lambda data: ky.gather(data.view(">i8"), [1]).byteswap(),
+}
+
+
+@pytest.mark.parametrize("read", CONVERTED.values(), ids=CONVERTED)
+def test_an_operand_that_is_converted_is_read_after_a_queued_write(gate, read):
+    stream, data = gate.hold(), np.zeros(2, "i8")
+    ky.scatter_add(data, [1], 5, stream=stream)
+    gate.open_soon()
+    assert read(data).item() == 5
+
+
+def test_a_conversion_does_not_wait_for_other_memory(gate):
+    stream, data = gate.hold(), np.zeros(2)
+    ky.scatter_add(data, np.array([1], "i2"), 5, stream=stream)
+    ky.scatter_add(data, torch.tensor([1], dtype=torch.int16), [1.0], stream=stream)
+    assert not stream.record().ready()
 
 
 def test_a_call_without_a_stream_writes_after_a_queued_read(gate):

@@ -1,4 +1,4 @@
-"""The extension's slow paths: what each array library needs, conversions, and refusals.
+"""What the extension needs to know of each array library.
 
 No library but NumPy is imported here. An array of another can exist only once that is loaded.
 """
@@ -7,16 +7,14 @@ from __future__ import annotations
 
 import math
 import sys
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
 from . import _native, _streams
 from ._native import Stream
 
-_VALUE_TYPES = ("float32", "float64", "float16", "bfloat16", "int32", "int64")
-_HOST_DEVICES = (1, 3)  # in DLPack's numbers: the CPU, and pinned memory
-_PLAIN = (int, float, list, tuple, range, np.generic)
+PLAIN = (int, float, list, tuple, range, np.generic)
 
 
 class Kind:
@@ -25,6 +23,10 @@ class Kind:
     family = "other"
     immutable = False
     read_only_reason = "is read-only, or its exporter does not say that it may be written"
+    may_mean_more = False
+
+    def vet(self, subject: str, array: Any) -> None:
+        """Refuse an array that means more than its elements. Asked only if it ``may_mean_more``."""
 
     def capsule(self, array: Any) -> object:
         """Export through DLPack, or return None."""
@@ -72,6 +74,29 @@ class _Numpy(Kind):
         return np.empty(shape, like.dtype)
 
 
+class _Masked(_Numpy):
+    may_mean_more = True
+
+    def vet(self, subject: str, array: Any) -> None:
+        if np.ma.is_masked(array):
+            raise TypeError(
+                f"{subject} is a masked array, and its mask would be ignored; say what stands for "
+                "the masked elements with .filled(), or drop them with .compressed()"
+            )
+
+
+class _WithOwnArithmetic(Kind):
+    """A subclass whose operations are not those of its memory, like a quantity with a unit."""
+
+    may_mean_more = True
+
+    def vet(self, subject: str, array: Any) -> None:
+        raise TypeError(
+            f"{subject} is a {type(array).__name__}, which defines its own arithmetic; expected a "
+            "plain array or tensor of the values that it stands for"
+        )
+
+
 class _Torch(Kind):
     family = "torch"
 
@@ -81,6 +106,16 @@ class _Torch(Kind):
         self.is_grad_enabled = torch.is_grad_enabled
         self.is_neg = torch.Tensor.is_neg
         self.increment_version = torch._C._increment_version
+        self.forward_mode = vars(torch.autograd.forward_ad)
+
+    def vet(self, subject: str, array: Any) -> None:
+        """The extension asks while forward-mode differentiation is under way."""
+        torch = self._torch
+        if torch._C._is_fwd_grad_enabled() and torch._unpack_dual(array, 0).tangent is not None:
+            raise TypeError(
+                f"{subject} has a tangent, which this function does not carry; use "
+                "kernelyard.torch, or detach it"
+            )
 
     def capsule(self, array: Any) -> object:
         try:
@@ -140,12 +175,16 @@ class _Jax(Kind):
 
 def kind_of(cls: type) -> Kind:
     """Classify a type. The extension asks once for each."""
-    if issubclass(cls, _PLAIN):
+    if issubclass(cls, PLAIN):
         return _Plain()
+    if (masked := sys.modules.get("numpy.ma")) and issubclass(cls, masked.MaskedArray):
+        return _Masked()
     if issubclass(cls, np.ndarray):
-        return _Numpy()
+        is_plain = cls.__array_ufunc__ is np.ndarray.__array_ufunc__
+        return _Numpy() if is_plain else _WithOwnArithmetic()
     if (torch := sys.modules.get("torch")) and issubclass(cls, torch.Tensor):
-        return _Torch(torch)
+        is_plain = getattr(cls, "__torch_dispatch__", None) is torch.Tensor.__torch_dispatch__
+        return _Torch(torch) if is_plain else _WithOwnArithmetic()
     if (cupy := sys.modules.get("cupy")) and issubclass(cls, cupy.ndarray):
         return _Cupy(cupy)
     if issubclass(cls, _native.DeviceArray):
@@ -155,63 +194,11 @@ def kind_of(cls: type) -> Kind:
     return Kind()
 
 
-def convert_index(subject: str, value: Any) -> tuple[Any, str]:
-    """Return an int64 copy of an index, and why it was needed."""
-    array = _to_numpy(subject, value)
-    is_plain = isinstance(value, _PLAIN)
-    if is_plain and array.dtype.kind in "fO":  # empty, or with an integer beyond 64 bits
-        items = np.array(value, object)
-        if all(isinstance(item, (int, np.integer)) for item in items.flat):
-            array = np.array(items.clip(-(2**63), 2**63 - 1), np.int64)
-    if array.dtype.kind not in "iu":
-        raise TypeError(f"{subject} has type {array.dtype}; expected an integer type")
-    origin = f"a {type(value).__name__}" if is_plain else str(array.dtype)
-    if array.dtype.kind == "u" and array.dtype.itemsize == 8:
-        array = np.minimum(array, np.uint64(2**63 - 1))  # stays out of range, and never wraps
-    return np.array(array, np.int64), f"converted from {origin} to int64"
-
-
-def convert_values(subject: str, value: Any, dtype: str) -> tuple[Any, str]:
-    """Return a copy that the core can read, and why it was needed."""
-    if isinstance(value, _PLAIN):
-        array = _cast(subject, _to_numpy(subject, value), dtype)
-        return array, f"converted from a {type(value).__name__}"
-    if _is_negated_view(value):
-        return value.resolve_neg(), "the tensor is a lazily negated view"
-    array = _to_numpy(subject, value)
-    _check_type(subject, array)
-    if not array.dtype.isnative:
-        return array.astype(array.dtype.newbyteorder("=")), "converted to this CPU's byte order"
-    return array.copy(), "its strides are not whole elements, or it exports no memory"
-
-
-def refuse_output(subject: str, value: Any) -> NoReturn:
-    """Say why something that cannot be used in place is no output."""
-    if isinstance(value, _PLAIN):
-        raise TypeError(f"{subject} is a {type(value).__name__}; expected an array to write into")
-    if _is_negated_view(value):
-        raise ValueError(f"{subject} is a lazily negated view; expected a plain tensor")
-    array = _to_numpy(subject, value)
-    _check_type(subject, array)
-    if not array.dtype.isnative:
-        raise TypeError(f"{subject} has type {array.dtype}; expected this CPU's byte order")
-    if any(stride % array.itemsize for stride in array.strides):
-        raise ValueError(
-            f"{subject} has strides of {array.strides} bytes; expected multiples of its "
-            f"{array.itemsize}-byte elements"
-        )
-    raise TypeError(f"{subject} is a {type(value).__name__}, which has neither DLPack nor a buffer")
-
-
 def _export(array: Any, **keywords: int) -> object:
     try:
         return array.__dlpack__(max_version=(1, 0), **keywords)
     except TypeError:  # an exporter from before DLPack 1.0
         return array.__dlpack__(**keywords)
-
-
-def _is_negated_view(value: Any) -> bool:
-    return kind_of(type(value)).family == "torch" and bool(value.is_neg())
 
 
 def numpy_type(name: str) -> Any:
@@ -222,50 +209,3 @@ def numpy_type(name: str) -> Any:
     except ImportError:
         raise TypeError("NumPy can hold bfloat16 only with ml_dtypes; install that") from None
     return ml_dtypes.bfloat16
-
-
-def _is_on_a_device(value: Any) -> bool:
-    try:
-        return value.__dlpack_device__()[0] not in _HOST_DEVICES
-    except (AttributeError, ValueError, RuntimeError, BufferError):
-        return False
-
-
-def _to_numpy(subject: str, value: Any) -> Any:
-    if _is_on_a_device(value):
-        raise TypeError(
-            f"{subject} has type {getattr(value, 'dtype', 'unknown')} on a device, where nothing "
-            f"is converted; expected a strided array of {', '.join(_VALUE_TYPES)}, and integers "
-            "for an index"
-        )
-    try:
-        only_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
-        array = np.from_dlpack(value) if only_dlpack else np.asarray(value)
-    except ValueError as error:
-        raise ValueError(f"{subject} is not a regular array: {error}") from error
-    except (TypeError, RuntimeError, BufferError) as error:
-        raise TypeError(f"{subject} cannot be read as an array in memory: {error}") from error
-    if array.dtype.kind in "OUS" and not isinstance(value, (*_PLAIN, np.ndarray)):
-        raise TypeError(f"{subject} is of type {type(value).__name__}; expected an array")
-    return array
-
-
-def _check_type(subject: str, array: Any) -> None:
-    if array.dtype.name not in _VALUE_TYPES:
-        raise TypeError(f"{subject} has type {array.dtype}; expected {', '.join(_VALUE_TYPES)}")
-
-
-def _cast(subject: str, array: Any, dtype: str) -> Any:
-    """Give plain numbers the other operands' type. Only a floating type may round them."""
-    if not dtype:
-        _check_type(subject, array)
-        return array
-    if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
-        raise TypeError(f"{subject} has type {array.dtype}; expected numbers that fit {dtype}")
-    if dtype == "bfloat16" and (torch := sys.modules.get("torch")):
-        return torch.from_numpy(array.astype(np.float64)).bfloat16()  # ml_dtypes may be absent
-    with np.errstate(invalid="ignore", over="ignore"):
-        cast = array.astype(numpy_type(dtype))
-    if cast.dtype.kind == "i" and not np.array_equal(cast, array):
-        raise TypeError(f"{subject} holds a number that {dtype} cannot represent")
-    return cast

@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import math
 import operator
-import sys
 from typing import Any
 
 import numpy as np
@@ -131,13 +130,21 @@ class DeviceArray(_native.DeviceArray):
             _native.wait_for(array)
             device_type, device_id = array.__dlpack_device__()
             if device_type == _DLPACK_CUDA:
-                consumer = _consumer_stream(device_id, stream or 0)
+                consumer = _streams.of_consumer(device_id, stream or 0)
         versioned = max_version is not None and max_version[0] >= 1
         return array._export(consumer, versioned, array is not self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Pickle and copy by way of the host."""
-        return to_device, (self.numpy(), self.device)
+        """Pickle and copy by way of the host. NumPy has no bfloat16, so that goes as its bits."""
+        if self._type_name != "bfloat16":
+            return to_device, (self.numpy(), self.device)
+        bits = self[...]
+        bits._reinterpret("float16")
+        return to_device, (bits.numpy(), self.device), "bfloat16"
+
+    def __setstate__(self, type_name: str) -> None:
+        """Give unpickled bits their type."""
+        self._reinterpret(type_name)
 
     def __repr__(self) -> str:
         """Describe the array, without waiting for its values."""
@@ -150,12 +157,6 @@ class DeviceArray(_native.DeviceArray):
     def _follow(self, layout: np.ndarray[Any, Any], view: np.ndarray[Any, Any]) -> DeviceArray:
         offset = (view.ctypes.data - layout.ctypes.data + 2**63) % 2**64 - 2**63
         return self._view(view.shape, view.strides, offset if view.size else 0)
-
-
-def _consumer_stream(device_id: int, handle: int) -> Stream:
-    """Adopt a consumer's stream. CuPy, unlike PyTorch and JAX, destroys those that it drops."""
-    cupy = sys.modules.get("cupy")
-    return _streams.adopted(device_id, handle, cupy and cupy.cuda.get_current_stream(device_id))
 
 
 def _basic_index(part: Any) -> Any:

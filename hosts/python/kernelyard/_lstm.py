@@ -38,22 +38,42 @@ class LSTM:
                 f"lstm: weights is a {type(weights).__name__}; expected a mapping from names to "
                 "arrays, or a module for LSTM.from_torch"
             )
-        named = list(weights.items())
-        for name, _ in named:
+        for name in weights:
             if not isinstance(name, str) or "\0" in name:
                 raise TypeError(f"lstm: a weight's name is {name!r}; expected plain text")
         if batch_first not in (True, False):
             raise TypeError(f"lstm: batch_first is {batch_first!r}; expected True or False")
-        self._weights = _native.pack_lstm(named, gate_order)
-        self._batch_first = bool(batch_first)
+        copies = {name: _native.copy_weight(name, weight) for name, weight in weights.items()}
+        self.__setstate__(
+            {"weights": copies, "batch_first": bool(batch_first), "gate_order": gate_order}
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickle and copy as the constructor's arguments."""
+        return self._state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Pack the weights, and keep them, since the core does not give its own back."""
+        self._weights = _native.pack_lstm(list(state["weights"].items()), state["gate_order"])
+        self._batch_first: bool = state["batch_first"]
+        self._state = state
 
     @classmethod
     def from_torch(cls, module: Any) -> LSTM:
-        """Snapshot a ``torch.nn.LSTM`` as it runs in evaluation mode, so without dropout."""
+        """Snapshot a ``torch.nn.LSTM`` as it runs in evaluation mode, so without dropout.
+
+        Weights that are normalised, pruned or otherwise parametrised are taken as it computes them.
+        """
         torch = sys.modules.get("torch")
         if torch is None or not isinstance(module, torch.nn.LSTM):
             raise TypeError(f"lstm: module is a {type(module).__name__}; expected a torch.nn.LSTM")
-        return cls(module.state_dict(), module.batch_first)
+        modes = {part: part.training for part in module.modules()}
+        try:
+            with torch.no_grad():
+                return cls(_weights_in_use(module.eval()), module.batch_first)
+        finally:
+            for part, is_training in modes.items():
+                part.training = is_training
 
     @property
     def input_size(self) -> int:
@@ -112,3 +132,20 @@ class LSTM:
             f"LSTM({self.input_size}, {self.hidden_size}, num_layers={self.num_layers}, "
             f"bidirectional={self.bidirectional}, batch_first={self.batch_first})"
         )
+
+
+def _weights_in_use(module: Any) -> dict[str, Any]:
+    from torch.nn.utils.prune import BasePruningMethod
+    from torch.nn.utils.spectral_norm import SpectralNorm
+    from torch.nn.utils.weight_norm import WeightNorm
+
+    weights = {name: getattr(module, name) for name in module._flat_weights_names}
+    # These set their attribute before each call, so after a training step it is out of date.
+    for hook in module._forward_pre_hooks.values():
+        if isinstance(hook, WeightNorm):
+            weights[hook.name] = hook.compute_weight(module)
+        elif isinstance(hook, SpectralNorm):
+            weights[hook.name] = hook.compute_weight(module, do_power_iteration=False)
+        elif isinstance(hook, BasePruningMethod):
+            weights[hook._tensor_name] = hook.apply_mask(module)
+    return weights

@@ -29,7 +29,8 @@ def scatter(
     """Combine ``src`` into ``target`` in place, and return ``target``.
 
     The cost follows the number of updates, not the target's size. Results in float32, float64 and
-    the integer types equal the sequential loop bit for bit; half types accumulate in float32.
+    the integer types equal the sequential loop bit for bit, but that a mean neither stalls nor
+    overflows; half types accumulate in float32.
 
     Args:
         target: The array to update. A failed call leaves it untouched.

@@ -5,15 +5,18 @@ from __future__ import annotations
 import atexit
 import contextlib
 import os
+import sys
 import threading
 import time
 import warnings
+from collections.abc import Callable
 
 from . import _native
 from ._native import Stream
 
 _TENDING_SECONDS = 0.01
 _MOST_ADOPTED = 128
+_PER_THREAD_STREAM = 2  # the greatest of the handles that stand for default streams
 
 _tender: threading.Thread | None = None
 _is_exiting = False
@@ -33,6 +36,26 @@ def adopted(device_id: int, handle: int, owner: object = None) -> Stream:
         for oldest in list(_adopted)[:-_MOST_ADOPTED]:
             _adopted.pop(oldest, None)
     return stream
+
+
+def of_consumer(device_id: int, handle: int) -> Stream | Callable[[], object]:
+    """Return the stream that an export must outlast, or else a function that waits for its work.
+
+    PyTorch and JAX never destroy their own streams, nor CuPy those that we hold. An ExternalStream
+    may be gone when the export ends, so all that can be waited for then is the whole device.
+    """
+    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    if handle <= _PER_THREAD_STREAM:
+        return adopted(device_id, handle)
+    # PyTorch numbers its own streams, and gives an external one its handle for a number.
+    if torch and torch.cuda.is_initialized():
+        current = torch.cuda.current_stream(device_id)
+        if current.stream_id == handle:
+            return lambda: torch.cuda.synchronize(device_id)
+    owner = cupy and cupy.cuda.get_current_stream(device_id)
+    if cupy and type(owner).__name__ == "ExternalStream":
+        return lambda: cupy.cuda.Device(device_id).synchronize()
+    return adopted(device_id, handle, owner)
 
 
 def start_tending() -> None:

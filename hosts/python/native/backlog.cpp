@@ -28,10 +28,7 @@ bool has_grown = false;  // since the thread's last turn
 bool collide(std::span<const Extent> some, std::span<const Extent> others) {
   for (const Extent& one : some) {
     for (const Extent& other : others) {
-      if (one.begin < other.end && other.begin < one.end && (one.written || other.written) &&
-          is_same(one.device, other.device)) {
-        return true;
-      }
+      if ((one.written || other.written) && overlap(one, other)) return true;
     }
   }
   return false;
@@ -95,6 +92,13 @@ void release_finished() {
     }
   }
   lanes.remove_if([](const Lane& lane) { return lane.entries.empty(); });
+}
+
+void wait_for_writers(nb::handle array) {
+  if (length == 0) return;
+  const Extent all_host_memory = {{KY_DEVICE_CPU, 0}, 0, UINTPTR_MAX, false};
+  const Extent extent = extent_of(array).value_or(all_host_memory);
+  for (const nb::object& event : events_before({&extent, 1}, {})) as_event(event).wait();
 }
 
 bool tend() {

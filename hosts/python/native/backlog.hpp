@@ -29,6 +29,9 @@ void keep_behind(nb::handle stream, nb::handle owner) noexcept;
 // The Events that a call on `stream`, which may be null, must come after to use these extents.
 std::vector<nb::object> events_before(std::span<const Extent> extents, nb::handle stream);
 
+// Waits for the calls that write an array in host memory, which Python is about to read.
+void wait_for_writers(nb::handle array);
+
 void release_finished();
 
 // The thread's turn. False tells it to end, and the next entry then starts another.

@@ -7,6 +7,7 @@
 
 #include "bindings.hpp"
 #include "call.hpp"
+#include "stream.hpp"
 
 namespace ky::python {
 namespace {
@@ -67,7 +68,8 @@ nb::bytes list_devices() {
 }
 
 // The consumer renames a capsule that it takes over, and later calls the deleter on any thread.
-// Its work on the memory may then still be queued on `stream`, a Stream or None.
+// Its work on the memory may then still be queued. `stream` is the Stream of that work, or a
+// function that waits for it, or None.
 template <class Managed>
 nb::object export_as(nb::handle array, nb::handle stream, Managed managed) {
   managed.manager = nb::make_tuple(array, stream).release().ptr();
@@ -75,7 +77,13 @@ nb::object export_as(nb::handle array, nb::handle stream, Managed managed) {
     if (Py_IsInitialized() != 0) {
       const nb::gil_scoped_acquire gil;
       const auto loan = nb::steal<nb::tuple>(static_cast<PyObject*>(self->manager));
-      if (!loan[1].is_none()) backlog::keep_behind(loan[1], loan);
+      if (as_instance<Stream>(loan[1]) != nullptr) {
+        backlog::keep_behind(loan[1], loan);
+      } else if (!loan[1].is_none()) {
+        const nb::error_scope exception_in_flight;
+        const nb::object done = nb::steal(PyObject_CallNoArgs(loan[1].ptr()));
+        if (!done.is_valid()) PyErr_WriteUnraisable(loan[1].ptr());
+      }
     }
     delete self;
   };
@@ -163,6 +171,19 @@ nb::object DeviceArray::view(nb::handle shape, nb::handle strides, int64_t offse
   return make_array(memory_, tensor);
 }
 
+nb::object DeviceArray::copy_of(const ky_tensor& tensor) {
+  nb::object array = empty({KY_DEVICE_CPU, 0}, tensor);
+  const ky_tensor copy = nb::inst_ptr<DeviceArray>(array)->tensor();
+  run(kLargeWork, [&](ky_context* context) { return ky_copy(context, &copy, &tensor, nullptr); });
+  return array;
+}
+
+void DeviceArray::reinterpret(nb::handle type_name) {
+  const ky_dtype dtype = dtype_named(nb::str(type_name).c_str());
+  if (dtype.bits != tensor_.dtype.bits) throw nb::value_error("expected a type of the same size");
+  tensor_.dtype = dtype;
+}
+
 ky_tensor DeviceArray::tensor() const {
   ky_tensor tensor = tensor_;
   tensor.shape = shape_.data();
@@ -180,6 +201,7 @@ void bind_device(nb::module_& module) {
           "Where it is, like 'vulkan:0'.")
       .def_prop_ro("_strides", [](Self self) { return to_tuple(self.strides()); })
       .def_prop_ro("_type_name", [](Self self) { return dtype_name(self.tensor().dtype); })
+      .def("_reinterpret", &DeviceArray::reinterpret)
       .def("_view", &DeviceArray::view)
       .def("_export", export_array, nb::arg().none(), nb::arg(), nb::arg())
       .def("__dlpack_device__", [](Self self) {

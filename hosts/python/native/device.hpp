@@ -31,6 +31,12 @@ class DeviceArray {
   // A new, dense kernelyard.DeviceArray. Its axes lie in memory in the order of `like`'s strides.
   static nb::object empty(ky_device device, const ky_tensor& like);
 
+  // A new one on the CPU, with a tensor's values.
+  static nb::object copy_of(const ky_tensor& tensor);
+
+  // Takes its bits for another type of the same size.
+  void reinterpret(nb::handle type_name);
+
   // Another kernelyard.DeviceArray on this memory. `offset` counts elements from our first.
   nb::object view(nb::handle shape, nb::handle strides, int64_t offset) const;
 

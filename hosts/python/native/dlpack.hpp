@@ -2,6 +2,7 @@
 // versioned capsules and the exchange table, and ky_tensor already is a DLTensor.
 #pragma once
 
+#include <Python.h>
 #include <kernelyard/kernelyard.h>
 
 #include <cstdint>
@@ -35,6 +36,13 @@ struct VersionedTensor {
   uint64_t flags;
   ky_tensor tensor;
 };
+
+// Null unless `capsule` is an unused one of that kind.
+template <class Managed>
+const Managed* contents_of(PyObject* capsule) {
+  if (PyCapsule_IsValid(capsule, Managed::kCapsule) == 0) return nullptr;
+  return static_cast<Managed*>(PyCapsule_GetPointer(capsule, Managed::kCapsule));
+}
 
 // In the capsule that a type offers as __dlpack_c_exchange_api__. A function that returns nonzero
 // has set a Python error.

@@ -159,6 +159,11 @@ void bind_gemm(nb::module_& module) {
       .def_prop_ro(
           "shape", [](const PackedMatrix& self) { return to_tuple(self.shape()); },
           "That of the matrix.")
+      .def("__reduce__",
+           [](const PackedMatrix& self) {
+             return nb::make_tuple(package_member("_gemm", "pack_matrix"),
+                                   nb::make_tuple(self.unpack(0)));
+           })
       .def("__repr__", [](const PackedMatrix& self) {
         return nb::str("<PackedMatrix {} of {}>")
             .format(to_tuple(self.shape()), dtype_name(self.dtype()));

@@ -1,5 +1,6 @@
 #include "keywords.hpp"
 
+#include <algorithm>
 #include <array>
 #include <span>
 #include <string>
@@ -57,6 +58,11 @@ int32_t parse_word(nb::handle value, const char* keyword, std::span<const Word> 
 ky_reduce parse_reduce(nb::handle value) { return parse_word(value, "reduce", kReductions); }
 
 ky_range parse_range(nb::handle value) { return parse_word(value, "out_of_range", kRanges); }
+
+nb::str range_name(ky_range range) {
+  const std::string_view text = std::ranges::find(kRanges, range, &Word::value)->text;
+  return nb::str(text.data(), text.size());
+}
 
 ky_activation parse_activation(nb::handle value) {
   return value.is_none() ? KY_ACTIVATION_NONE : parse_word(value, "activation", kActivations);

@@ -12,6 +12,7 @@ ky_reduce parse_reduce(nb::handle value);
 ky_range parse_range(nb::handle value);
 ky_activation parse_activation(nb::handle value);
 ky_gate_order parse_gate_order(nb::handle value);
+nb::str range_name(ky_range range);
 
 int32_t parse_flag(nb::handle value, const char* keyword);
 int32_t parse_int32(nb::handle value, const char* keyword);

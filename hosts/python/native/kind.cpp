@@ -34,7 +34,9 @@ const dlpack::ExchangeApi* exchange_api(nb::handle type) {
   nb::object policy = package_member("_arrays", "kind_of")(type);
   const nb::str family_text(policy.attr("family"));
   const std::string_view family = family_text.c_str();
-  Kind kind{.exchange = exchange_api(type), .immutable = nb::cast<bool>(policy.attr("immutable"))};
+  Kind kind{.exchange = exchange_api(type),
+            .immutable = nb::cast<bool>(policy.attr("immutable")),
+            .may_mean_more = nb::cast<bool>(policy.attr("may_mean_more"))};
   if (family == "plain") kind.family = Kind::Family::kPlain;
   if (family == "numpy") kind.family = Kind::Family::kNumpy;
   if (family == "cupy") kind.family = Kind::Family::kCupy;
@@ -45,6 +47,8 @@ const dlpack::ExchangeApi* exchange_api(nb::handle type) {
     kind.is_grad_enabled = nb::getattr(policy, "is_grad_enabled").release();
     kind.is_neg = nb::getattr(policy, "is_neg").release();
     kind.increment_version = nb::getattr(policy, "increment_version").release();
+    kind.forward_mode = nb::getattr(policy, "forward_mode").release();
+    kind.level_name = PyUnicode_InternFromString("_current_level");
   }
   kind.policy = policy.release();
   return kind;
@@ -52,14 +56,17 @@ const dlpack::ExchangeApi* exchange_api(nb::handle type) {
 
 [[gnu::cold, gnu::noinline]] ky_dtype describe(nb::handle dtype) {
   if (!nb::cast<bool>(dtype.attr("isnative"))) return {};
-  const nb::str name(dtype.attr("name"));
-  for (const NamedType& known : kTypes) {
-    if (std::string_view(known.name) == name.c_str()) return ky_dtype_of(known.type);
-  }
-  return {};
+  return dtype_named(nb::str(dtype.attr("name")).c_str());
 }
 
 }  // namespace
+
+ky_dtype dtype_named(std::string_view name) {
+  for (const NamedType& known : kTypes) {
+    if (known.name == name) return ky_dtype_of(known.type);
+  }
+  return {};
+}
 
 // The GIL guards this table and the one in numpy_dtype.
 const Kind& kind_of(nb::handle object) {

@@ -4,6 +4,8 @@
 #include <kernelyard/kernelyard.h>
 #include <nanobind/nanobind.h>
 
+#include <string_view>
+
 #include "dlpack.hpp"
 
 namespace ky::python {
@@ -33,16 +35,19 @@ struct Kind {
   Family family = Family::kOther;
   const dlpack::ExchangeApi* exchange = nullptr;
   bool immutable = false;
-  nb::handle policy;  // the _arrays.Kind
+  bool may_mean_more = false;  // than its memory tells, so the policy vets each array
+  nb::handle policy;           // the _arrays.Kind
 
   // For tensors.
   Getter requires_grad;
   nb::handle is_grad_enabled, is_neg, increment_version;
+  nb::handle forward_mode, level_name;  // torch.autograd.forward_ad's globals, and a key of them
 };
 
 const Kind& kind_of(nb::handle object);
 
 // These give all zeros for a type that no operation takes.
+ky_dtype dtype_named(std::string_view name);
 ky_dtype numpy_dtype(nb::handle object);
 ky_dtype buffer_dtype(const Py_buffer& buffer);
 

@@ -1,5 +1,4 @@
 // pack_lstm and lstm.
-#include <deque>
 #include <string>
 #include <vector>
 
@@ -16,26 +15,35 @@ struct LstmWeights {
   ky_lstm_shape shape = {sizeof shape};
 };
 
-// `named` is a list of (name, array).
+// A copy of one weight, as a DeviceArray on the CPU.
+nb::object copy_weight(nb::handle name, nb::handle weight_object) {
+  Operand weight(weight_object, {.op = "lstm",
+                                 .name = nb::cast<const char*>(name),
+                                 .dtype = ky_dtype_of(KY_F32),
+                                 .may_stay_on_host = true});
+  nb::object copy = DeviceArray::empty({KY_DEVICE_CPU, 0}, *weight.get());
+  Operand out(copy, {"lstm", "out", Role::kOutput});
+  run(std::array{&out, &weight}, {.work = kLargeWork, .joins_framework = false},
+      [&](ky_context* context, ky_stream*) {
+        return ky_copy(context, out.get(), weight.get(), nullptr);
+      });
+  return copy;
+}
+
+// `named` is a list of (name, copy).
 LstmWeights pack_lstm(nb::handle named, nb::handle gate_order) {
   const ky_pack_lstm_options options = {sizeof options, parse_gate_order(gate_order)};
-  std::deque<Operand> arrays;
-  std::vector<Operand*> operands;
   std::vector<const char*> names;
   std::vector<ky_tensor> tensors;
   for (const nb::handle item : named) {
     names.push_back(nb::cast<const char*>(item[0]));
-    const Argument argument = {
-        .op = "lstm", .name = names.back(), .dtype = ky_dtype_of(KY_F32), .may_stay_on_host = true};
-    operands.push_back(&arrays.emplace_back(item[1], argument));
-    tensors.push_back(*operands.back()->get());
+    tensors.push_back(nb::cast<const DeviceArray&>(item[1]).tensor());
   }
   ky_lstm_weights* handle = nullptr;
-  run(operands, {.work = kLargeWork, .joins_framework = false},
-      [&](ky_context* context, ky_stream*) {
-        return ky_pack_lstm(context, names.data(), tensors.data(),
-                            static_cast<int32_t>(names.size()), &options, &handle);
-      });
+  run(kLargeWork, [&](ky_context* context) {
+    return ky_pack_lstm(context, names.data(), tensors.data(), static_cast<int32_t>(names.size()),
+                        &options, &handle);
+  });
   LstmWeights weights = {{handle, ky_lstm_weights_destroy}};
   check(ky_lstm_weights_shape(handle, &weights.shape));
   return weights;
@@ -102,6 +110,7 @@ void bind_lstm(nb::module_& module) {
       .def_prop_ro("directions", [](Self self) { return self.shape.directions; })
       .def_prop_ro("input", [](Self self) { return self.shape.input; })
       .def_prop_ro("hidden", [](Self self) { return self.shape.hidden; });
+  define<copy_weight>(module, "copy_weight");
   define<pack_lstm>(module, "pack_lstm");
   define<lstm>(module, "lstm");
 }

@@ -1,5 +1,6 @@
 #include "bindings.hpp"
 #include "context.hpp"
+#include "extent.hpp"
 
 NB_MODULE(_native, module) {
   nanobind::set_leak_warnings(false);  // cached contexts live as long as the process
@@ -9,4 +10,5 @@ NB_MODULE(_native, module) {
   ky::python::bind_scatter(module);
   ky::python::bind_gemm(module);
   ky::python::bind_lstm(module);
+  ky::python::define<ky::python::overlaps>(module, "overlaps");
 }

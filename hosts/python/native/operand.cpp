@@ -27,10 +27,15 @@ bool needs_gradients(nb::handle tensor, const Kind& kind) {
   return is_true(kind.requires_grad(tensor)) && is_true(kind.is_grad_enabled());
 }
 
-template <class Managed>
-const Managed* contents_of(nb::handle capsule) {
-  if (PyCapsule_IsValid(capsule.ptr(), Managed::kCapsule) == 0) return nullptr;
-  return static_cast<Managed*>(PyCapsule_GetPointer(capsule.ptr(), Managed::kCapsule));
+bool is_in_forward_mode(const Kind& kind) {
+  PyObject* level = PyDict_GetItem(kind.forward_mode.ptr(), kind.level_name.ptr());
+  return level == nullptr || PyLong_AsLong(level) >= 0;
+}
+
+// Raises if the array means something that its elements alone don't.
+[[gnu::cold, gnu::noinline]] void vet(nb::handle array, const Kind& kind,
+                                      const Argument& argument) {
+  kind.policy.attr("vet")((std::string(argument.op) + ": " + argument.name).c_str(), array);
 }
 
 }  // namespace
@@ -47,6 +52,7 @@ void Operand::bind(nb::handle object, const Argument& argument) {
 bool Operand::view(nb::handle object, const Argument& argument) {
   object_ = object;
   kind_ = &kind_of(object);
+  if (kind_->may_mean_more) vet(object, *kind_, argument);
   bool viewed = false;
   switch (kind_->family) {
     case Kind::Family::kPlain:
@@ -110,10 +116,8 @@ bool Operand::view_tensor(const Argument& argument) {
                                "kernelyard.torch, or detach it")
                              .c_str());
   }
-  // Lazily negated tensors are the imaginary parts of conjugates, so never have a stride of 1. But
-  // a capsule may have its strides rewritten.
-  const bool has_unit_stride = !capsule_.is_valid() && rank() > 0 && strides_[rank() - 1] == 1;
-  return has_unit_stride || !is_true(kind_->is_neg(object_));
+  if (is_in_forward_mode(*kind_)) vet(object_, *kind_, argument);
+  return !is_true(kind_->is_neg(object_));
 }
 
 bool Operand::view_ndarray(const Argument& argument) {
@@ -155,11 +159,11 @@ bool Operand::view_exchange(const Argument& argument) {
 [[gnu::noinline]] bool Operand::view_capsule(const Argument& argument) {
   capsule_ = kind_->policy.attr("capsule")(object_);
   ky_tensor tensor;
-  if (const auto* legacy = contents_of<dlpack::LegacyTensor>(capsule_)) {
+  if (const auto* legacy = dlpack::contents_of<dlpack::LegacyTensor>(capsule_.ptr())) {
     read_only_ = kind_->family != Kind::Family::kCupy;  // it has no read-only arrays
     tensor = legacy->tensor;
   } else {
-    const auto* versioned = contents_of<dlpack::VersionedTensor>(capsule_);
+    const auto* versioned = dlpack::contents_of<dlpack::VersionedTensor>(capsule_.ptr());
     if (versioned == nullptr || versioned->version.major != dlpack::kMajor) return false;
     read_only_ = (versioned->flags & (dlpack::kReadOnly | dlpack::kCopied)) != 0;
     tensor = versioned->tensor;
@@ -207,13 +211,13 @@ bool Operand::take_host_memory(void* data, ky_dtype dtype, std::span<const Py_ss
 [[gnu::cold, gnu::noinline]] void Operand::convert(const Argument& argument) {
   const std::string subject = std::string(argument.op) + ": " + argument.name;
   if (argument.role == Role::kOutput)
-    package_member("_arrays", "refuse_output")(subject.c_str(), object_);
+    package_member("_conversions", "refuse_output")(subject.c_str(), object_);
   const char* wanted = dtype_name(argument.dtype);
   const nb::object result =
       argument.role == Role::kIndex
-          ? package_member("_arrays", "convert_index")(subject.c_str(), object_)
-          : package_member("_arrays", "convert_values")(subject.c_str(), object_,
-                                                        wanted ? wanted : "");
+          ? package_member("_conversions", "convert_index")(subject.c_str(), object_)
+          : package_member("_conversions", "convert_values")(subject.c_str(), object_,
+                                                             wanted ? wanted : "");
   converted_ = result[0];
   const Kind* original = kind_;
   if (!view(converted_, argument)) {
@@ -230,17 +234,6 @@ int64_t Operand::elements() const {
   int64_t count = 1;
   for (const int64_t length : shape()) count *= length;
   return count;
-}
-
-Extent Operand::extent() const {
-  const auto first = reinterpret_cast<std::uintptr_t>(data<std::byte>());
-  const std::uintptr_t element_bytes = dtype().bits / 8;
-  Extent extent = {tensor_.device, first, first + element_bytes, is_output_};
-  for (int axis = 0; axis < rank(); ++axis) {
-    (strides_[axis] < 0 ? extent.begin : extent.end) +=
-        element_bytes * strides_[axis] * (shape_[axis] - 1);
-  }
-  return extent;
 }
 
 DeviceArray::Memory* Operand::device_memory() const {

@@ -1,7 +1,7 @@
 // A Python object seen as a ky_tensor for the length of one call.
 //
 // Arrays are read in place through the cheapest protocol that their type has. Whatever cannot be
-// (a list, a 16-bit index) goes to kernelyard/_arrays.py, which converts it or says what is wrong.
+// (a list, a 16-bit index) goes to kernelyard/_conversions.py, which converts it or says why not.
 #pragma once
 
 #include <kernelyard/kernelyard.h>
@@ -12,6 +12,7 @@
 #include <span>
 
 #include "device.hpp"
+#include "extent.hpp"
 #include "kind.hpp"
 
 namespace ky::python {
@@ -25,13 +26,6 @@ struct Argument {
   ky_dtype dtype = {};  // what a number or a list becomes; zeros let NumPy choose
   bool optional = false;
   bool may_stay_on_host = false;  // in a call on a device
-};
-
-// The addresses that an operand spans.
-struct Extent {
-  ky_device device;
-  std::uintptr_t begin, end;
-  bool written;
 };
 
 // The Stream behind whose work another library's device array is ready.
@@ -56,7 +50,7 @@ class Operand {
   std::span<const int64_t> shape() const { return {shape_.data(), static_cast<size_t>(rank())}; }
   int64_t stride(int axis) const { return strides_[axis]; }
   int64_t elements() const;
-  Extent extent() const;  // of one that has elements
+  Extent extent() const { return extent_of(tensor_, is_output_); }  // of one that has elements
   bool is_output() const { return is_output_; }
 
   // Absent, or in host memory and not ours: nothing but the backlog can have work for it.

@@ -7,6 +7,7 @@
 #include <span>
 
 #include "context.hpp"
+#include "device.hpp"
 
 namespace ky::python {
 
@@ -20,6 +21,13 @@ class Packed {
   ky_dtype dtype() const { return view_.dtype; }
   std::span<const int64_t> shape() const { return {view_.shape, static_cast<size_t>(view_.ndim)}; }
 
+  // A DeviceArray with a copy of the matrix or the index, or as part 1 of its src_index.
+  nb::object unpack(int32_t part) const {
+    ky_tensor view;
+    check(ky_packed_view(get(), part, &view));
+    return DeviceArray::copy_of(view);
+  }
+
  private:
   std::unique_ptr<ky_packed, decltype(&ky_packed_destroy)> packed_;
   ky_tensor view_{};
@@ -30,8 +38,9 @@ struct PackedMatrix : Packed {
 };
 
 struct PackedIndex : Packed {
-  PackedIndex(ky_packed* packed, int64_t slots) : Packed(packed), size(slots) {}
   int64_t size;
+  ky_range range;
+  bool has_src_index;
 };
 
 }  // namespace ky::python

@@ -105,7 +105,15 @@ PackedIndex pack_index(nb::handle index_object, nb::handle size, nb::handle src_
       [&](ky_context* context, ky_stream*) {
         return ky_pack_index(context, index.get(), slots, src_index.get(), range, &packed);
       });
-  return {packed, slots};
+  return {Packed(packed), slots, range, src_index.get() != nullptr};
+}
+
+// A pickle packs again. The copy has been wrapped already, and has -1 where an update is skipped.
+nb::tuple reduce_index(const PackedIndex& self) {
+  return nb::make_tuple(
+      package_member("_scatter", "pack_index"),
+      nb::make_tuple(self.unpack(0), self.size, self.has_src_index ? self.unpack(1) : nb::none(),
+                     range_name(self.range)));
 }
 
 Shape gathered_shape(const Operand& src, const Operand& index, int32_t axis) {
@@ -166,6 +174,7 @@ void bind_scatter(nb::module_& module) {
                           nb::is_final())
       .def_ro("size", &PackedIndex::size, "The target's length along the axis.")
       .def("__len__", [](const PackedIndex& self) { return self.shape()[0]; })
+      .def("__reduce__", reduce_index)
       .def("__repr__", [](const PackedIndex& self) {
         return nb::str("<PackedIndex of {} updates into {} slots>")
             .format(self.shape()[0], self.size);

@@ -118,6 +118,7 @@ void bind_stream(nb::module_& module) {
 
   module.def("adopt_cuda_stream", adopt_cuda_stream, nb::arg(), nb::arg(), nb::arg().none());
   define<synchronize>(module, "synchronize");
+  define<backlog::wait_for_writers>(module, "wait_for_writers");
   define<backlog::tend>(module, "tend_backlog");
   define<backlog::last_events>(module, "last_events");
   define<backlog::abandon>(module, "abandon_backlog");
