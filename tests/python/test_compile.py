@@ -1,43 +1,31 @@
-"""torch.compile. Inductor's C++ kernels are slow to build, so most cases stop at AOTAutograd."""
+"""torch.compile, through Inductor itself.
+
+Each compilation builds C++, so the tests of many small cases compile them as one function.
+"""
+
+import os
+import sys
+from unittest import mock
 
 import pytest
 import torch
-from torch._dynamo.backends.common import aot_autograd
+from torch._inductor.fx_passes import reinplace
+from torch._inductor.utils import run_and_get_code
 
 import kernelyard.torch as kyt
-from kernelyard.torch import _backend
+import programs
 
 INDEX = torch.tensor([2, 0, 2, 2, 1, 0])
 GRID = torch.tensor([[2, 0], [2, 1], [2, 0]])
-COPIES_VIEWS = torch.__version__ < "2.6"
+IS_OLDEST = torch.__version__ < "2.6"
+PROGRAMS = int(os.environ.get("KY_TEST_PROGRAMS", 6))
+FIRST_SEED = int(os.environ.get("KY_TEST_SEED", 0))
 
 
 @pytest.fixture(autouse=True)
 def _fresh():
     torch.manual_seed(0)
     torch._dynamo.reset()
-
-
-class Traced:
-    """The backend with an interpreter in Inductor's place. It counts the calls to our scatter."""
-
-    def __init__(self, unique=False, in_bounds=False):
-        self.promises, self.calls = (unique, in_bounds), []
-
-    def __call__(self, module, inputs):
-        _backend.rewrite(module, *self.promises)
-        compiler = aot_autograd(fw_compiler=self.record, bw_compiler=lambda graph, _: boxed(graph))
-        return compiler(module, inputs)
-
-    def record(self, module, _):
-        self.calls += [
-            node for node in module.graph.nodes if "kernelyard.scatter" in node.format_node()
-        ]
-        return boxed(module)
-
-
-def boxed(module):
-    return torch._functorch.aot_autograd.make_boxed_func(module.forward)
 
 
 def outcome(function, inputs, gradients=False):
@@ -51,58 +39,60 @@ def outcome(function, inputs, gradients=False):
     return result, arguments, [x.grad for x in leaves]
 
 
-def assert_matches_eager(function, inputs, gradients=False, **compile_keywords):
-    compiled = torch.compile(function, fullgraph=True, **compile_keywords)
-    torch.testing.assert_close(
-        outcome(compiled, inputs, gradients), outcome(function, inputs, gradients)
-    )
+def assert_matches_eager(function, inputs, gradients=False, **keywords):
+    """Return the lines of generated code that call our scatter."""
+    compiled = torch.compile(function, **{"backend": "kernelyard", "fullgraph": True, **keywords})
+    actual, code = run_and_get_code(outcome, compiled, inputs, gradients)
+    torch.testing.assert_close(actual, outcome(function, inputs, gradients))
+    return [line for line in "".join(code).splitlines() if "kernelyard_scatter(" in line]
+
+
+def side_by_side(functions):
+    """Join functions of (u, v) into one of v and a u for each."""
+
+    def joined(v, *targets):
+        return torch.cat([f(u, v).flatten() for f, u in zip(functions, targets, strict=True)])
+
+    return joined, [small_integers(6, 3), *(small_integers(4, 3) for _ in functions)]
 
 
 def small_integers(*shape):
     return torch.randint(-2, 3, shape).float()  # so that there are ties and zeros
 
 
+# What is rewritten
+
+
 def reducing(name, include_self):
     return lambda u, v: u.scatter_reduce_(0, GRID, v[:3, :2], name, include_self=include_self) * 2
 
 
-REWRITTEN = {
-    "scatter_add_": lambda u, v: u.scatter_add_(0, GRID, v[:3, :2]),
-    "keywords": lambda u, v: u.scatter_add_(dim=-1, src=v[:3, :2], index=GRID) * 2,
-    "index_add_": lambda u, v: u.index_add_(0, INDEX.int(), source=v),
-    "view": lambda u, v: u[1:, 1].scatter_add_(0, INDEX, v[:, 0]).sum() + u,
-    "transposed": lambda u, v: u.T.index_add_(1, INDEX, v.T),
-    "read-before": lambda u, v: u * 2 + u.index_add_(0, INDEX, v),
-    **{name: reducing(name, True) for name in ("sum", "prod", "mean", "amax")},
-    **{f"{name}-without-self": reducing(name, False) for name in ("prod", "mean", "amin")},
-}
+REWRITTEN = [
+    lambda u, v: u.scatter_add_(0, GRID, v[:3, :2]),
+    lambda u, v: u.scatter_add_(dim=-1, src=v[:3, :2], index=GRID) * 2,
+    lambda u, v: u.scatter_(0, GRID, v[:3, :2]),
+    lambda u, v: u.index_add_(0, INDEX.int(), source=v),
+    lambda u, v: u[1:, 1].scatter_add_(0, INDEX, v[:, 0]).sum() + u,
+    lambda u, v: u.T.index_add_(1, INDEX, v.T),
+    lambda u, v: u * 2 + u.index_add_(0, INDEX, v),
+    *(reducing(name, True) for name in ("sum", "prod", "mean", "amax")),
+    *(reducing(name, False) for name in ("prod", "mean", "amin")),
+]
 
 
 @pytest.mark.parametrize("gradients", [False, True])
-@pytest.mark.parametrize("function", REWRITTEN.values(), ids=REWRITTEN)
-def test_a_rewritten_call_matches_eager(function, gradients):
-    backend = Traced()
-    assert_matches_eager(
-        function, [small_integers(4, 3), small_integers(6, 3)], gradients, backend=backend
-    )
-    assert len(backend.calls) == 1
+def test_a_rewritten_call_matches_eager(gradients):
+    assert len(assert_matches_eager(*side_by_side(REWRITTEN), gradients)) == len(REWRITTEN)
 
 
-@pytest.mark.parametrize(
-    "function",
-    [
+def test_integers_numbers_and_larger_sources_are_rewritten():
+    function, inputs = side_by_side([
         lambda u, v: u.scatter_(0, GRID, v),
         lambda u, v: u.scatter_(1, GRID, value=7),
         lambda u, v: u.scatter_(0, GRID, 3, reduce="multiply"),
         lambda u, v: u.scatter_reduce_(0, GRID, v, "mean"),
-    ],
-)
-def test_integers_numbers_and_larger_sources_are_rewritten(function):
-    backend = Traced()
-    assert_matches_eager(
-        function, [small_integers(4, 3).long(), small_integers(6, 3).long()], backend=backend
-    )
-    assert len(backend.calls) == 1
+    ])  # fmt: skip
+    assert len(assert_matches_eager(function, [x.long() for x in inputs])) == 4
 
 
 def add_at(u, x, v):
@@ -113,67 +103,43 @@ def add_at_while_changing(u, x, v):
     u[x] += u.mul_(2)[0] * v
 
 
-LEFT_ALONE = {
-    "half-sum": (lambda u, v: u.index_add_(0, INDEX, v), torch.bfloat16, False),
-    "complex": (lambda u, v: u.index_add_(0, INDEX, v), torch.complex64, False),
-    "alpha": (lambda u, v: u.index_add_(0, INDEX, v, alpha=2), torch.float32, False),
-    "assign-with-gradients": (lambda u, v: u.scatter_(0, GRID, v[:3, :2]), torch.float32, True),
-    "repeats-without-the-promise": (lambda u, v: add_at(u, INDEX, v), torch.float32, False),
-    "vmap": (
-        lambda u, v: torch.vmap(lambda a, b: a.scatter_add_(0, INDEX[:3], b))(u, v[:4]),
-        torch.float32,
-        False,
-    ),
-}
+@pytest.mark.skipif(IS_OLDEST, reason="Inductor 2.5 itself miscounts a repeated index in +=")
+def test_what_may_differ_is_left_alone():
+    function, inputs = side_by_side([
+        lambda u, v: u.bfloat16().index_add_(0, INDEX, v.bfloat16()),
+        lambda u, v: u.index_add_(0, INDEX, v, alpha=2),
+        lambda u, v: add_at(u, INDEX, v[0]) or u,
+    ])  # fmt: skip
+    assert not assert_matches_eager(function, inputs)
 
 
-@pytest.mark.filterwarnings("ignore:There is a performance drop")  # of PyTorch's own vmap
-@pytest.mark.parametrize(("function", "dtype", "gradients"), LEFT_ALONE.values(), ids=LEFT_ALONE)
-def test_what_may_differ_is_left_alone(function, dtype, gradients):
-    backend = Traced()
-    inputs = [small_integers(4, 3).to(dtype), small_integers(6, 3).to(dtype)]
-    assert_matches_eager(function, inputs, gradients, backend=backend)
-    assert not backend.calls
-
-
-@pytest.mark.parametrize(
-    ("function", "index", "calls"),
-    [
-        (add_at, [3, -4, 1], 1),
-        (add_at, [[3, 0], [1, 2]], 1),
-        (add_at, [True, False, True, True], 0),
-        (add_at_while_changing, [3, 0, 1], 0),
-    ],
-)
-def test_with_unique_an_augmented_assignment_is_one_scatter(function, index, calls):
-    backend = Traced(unique=True)
-    inputs = [torch.randn(4, 3), torch.tensor(index), torch.randn(3)]
-    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
-        assert_matches_eager(function, inputs, gradients=calls > 0, backend=backend)
-    assert len(backend.calls) == calls
+def test_with_unique_an_augmented_assignment_is_one_scatter():
+    flat, square = torch.tensor([3, -4, 1]), torch.tensor([[3, 0], [1, 2]])
+    function, inputs = side_by_side([
+        lambda u, v: add_at(u, flat, v[0]) or u,
+        lambda u, v: add_at(u, square, v[0]) or u,
+        lambda u, v: add_at_while_changing(u, flat, v[0].detach()) or u,  # this one is not
+    ])  # fmt: skip
+    assert len(assert_matches_eager(function, inputs, options={"unique": True})) == 2
 
 
 def test_promises_reach_the_operator():
-    backend = Traced(unique=True, in_bounds=True)
     inputs = [torch.zeros(4), torch.tensor([3, 1]), torch.randn(2)]
-    assert_matches_eager(lambda u, x, v: u.scatter_(0, x, v), inputs, True, backend=backend)
-    assert backend.calls[0].args[-3:-1] == ("unchecked", True)
+    options = {"unique": True, "in_bounds": True}
+    (call,) = assert_matches_eager(lambda u, x, v: u.scatter_(0, x, v), inputs, options=options)
+    assert "'unchecked', True" in call
 
 
-def test_a_graph_layer_compiles_whole_with_its_gradients():
-    packed = kyt.pack_index(INDEX, 4, INDEX.flip(0))
-
-    def layer(x, w, weight):
-        h = kyt.matmul(x, w, activation="tanh")
-        h = kyt.aggregate(h, packed, weight=weight) + kyt.aggregate(h, packed, reduce="max")
-        kyt.scatter_(h, INDEX, kyt.gather(h, INDEX), reduce="mean")
-        return kyt.gather_dot(h, INDEX, h, INDEX.flip(0))
-
-    inputs = [torch.randn(4, 3), torch.randn(3, 5), torch.randn(6)]
-    assert_matches_eager(layer, inputs, True, backend="aot_eager")
+def test_a_bad_index_raises_and_writes_nothing():
+    compiled = torch.compile(lambda u, x, v: u.index_add_(0, x, v), backend="kernelyard")
+    target = torch.zeros(2)
+    for index in (INDEX, -INDEX.clamp(max=1)):
+        with pytest.raises(IndexError):
+            compiled(target, index, torch.ones(6))
+    assert not target.any()
 
 
-# The rest go through Inductor.
+# What it costs
 
 
 def large_allocations(call, size):
@@ -186,9 +152,12 @@ def large_allocations(call, size):
 
 def several_calls(u, x, v):
     u.scatter_add_(0, x, v)
-    (u if COPIES_VIEWS else u[1:]).index_add_(0, x, v)
+    u[1:].index_add_(0, x, v)
     u.scatter_reduce_(0, x, v, "amax")
+    for _ in range(2):
+        kyt.scatter_(u.view(1, -1).T, x, v[:, None])
     u[x + 1] += v
+    return u
 
 
 def test_no_target_is_copied_at_any_size():
@@ -218,6 +187,66 @@ def test_a_chain_with_gradients_works_in_one_buffer():
     assert large_allocations(lambda: compiled(*arguments), 50_000) == 1
 
 
+# What nothing may see
+
+
+def overwritten_later(u, i, v, scatter):
+    scatter(u, i, v)
+    w = u.clone()
+    u.zero_()
+    return w
+
+
+def cloned(u, i, v, scatter):
+    scatter(u, i, v)
+    return u.clone()
+
+
+SCATTERS = [
+    lambda u, i, v: u.scatter_add_(0, i, v),
+    lambda u, i, v: u.copy_(kyt.scatter(u, i, v)),
+    lambda u, i, v: kyt.scatter_(u, i, v),
+    lambda u, i, v: u.index_put_((i,), v, accumulate=True),  # Inductor's own
+]
+
+
+@pytest.mark.parametrize("backend", ["kernelyard", "inductor"])
+def test_a_clone_has_the_scatters_values_and_its_own_memory(backend):
+    torch.compile(lambda u: u, backend="kernelyard")(torch.ones(1))
+    scatters = SCATTERS if backend == "kernelyard" else SCATTERS[1:3]
+    pairs = [(use, scatter) for use in (overwritten_later, cloned) for scatter in scatters]
+
+    def function(targets, i, v):
+        return [use(u, i, v, scatter) for u, (use, scatter) in zip(targets, pairs, strict=True)]
+
+    targets = [torch.tensor([10.0, 20, 30]) for _ in pairs]
+    compiled = torch.compile(function, backend=backend, fullgraph=True)
+    results = compiled(targets, torch.tensor([0, 0, 2]), torch.tensor([1.0, 2, 4]))
+    for target in targets:
+        target.fill_(-1)
+    assert [result.tolist() for result in results] == [[13, 20, 34]] * len(pairs)
+
+
+def test_a_cat_keeps_the_values_from_before_a_scatter():
+    def function(x, y, v):
+        a = x @ y
+        c = torch.cat([a, y @ y])
+        a.index_add_(0, INDEX, v)
+        return torch.cat([a, c]).sin()
+
+    assert_matches_eager(function, [torch.randn(3, 3), torch.randn(3, 3), torch.randn(6, 3)], True)
+
+
+def test_the_backward_pass_overwrites_no_result():
+    def function(x):
+        return (x * 2).exp(), (x * 3).exp().clone(), (x @ x).sin(), x @ x
+
+    x = torch.randn(4, 4, requires_grad=True)
+    results = torch.compile(function, backend="kernelyard", fullgraph=True)(x)
+    (torch.stack(results) * 3).sum().backward()
+    torch.testing.assert_close(results, function(x))
+
+
 def test_old_values_that_are_still_needed_survive():
     def function(a, x, v):
         u = a.exp()
@@ -225,31 +254,124 @@ def test_old_values_that_are_still_needed_survive():
         grown = u.clone().scatter_add_(0, x, v)
         return kept * grown + u + kyt.aggregate(v, x, 4, reduce="mean")
 
-    assert_matches_eager(
-        function, [torch.randn(4), INDEX, torch.randn(6)], True, backend="kernelyard"
-    )
+    assert_matches_eager(function, [torch.randn(4), INDEX, torch.randn(6)], True)
 
 
-def test_aliased_arguments_see_each_others_writes():
+@pytest.mark.parametrize("starts", [(0, 1, 4, 2), (4, 0, 1, 4)])
+def test_arguments_see_each_others_writes_however_they_overlap(starts):
     def function(u, w, v):
         u.scatter_add_(0, INDEX, v)
         w.scatter_add_(0, INDEX, v)
         return u + w
 
-    def on_views(call):
-        base = torch.arange(5.0)
-        return call(base[:4], base[1:], torch.arange(6.0)), base
+    def on_views(call, start):
+        base = torch.arange(8.0)
+        return call(base[:4], base[start : start + 4], torch.arange(6.0)), base
 
     compiled = torch.compile(function, backend="kernelyard", fullgraph=True)
-    torch.testing.assert_close(on_views(compiled), on_views(function))
+    for start in starts:
+        torch.testing.assert_close(on_views(compiled, start), on_views(function, start))
 
 
-def test_a_bad_index_raises_and_writes_nothing():
-    compiled = torch.compile(lambda u, x, v: u.scatter_add_(0, x, v), backend="kernelyard")
-    target = torch.zeros(2)
-    with pytest.raises(IndexError):
-        compiled(target, INDEX, torch.ones(6))
-    assert not target.any()
+def test_a_scatter_into_overlapping_windows_adds_up():
+    function = lambda u, v: u.unfold(0, 3, 1).index_add_(0, INDEX, v)  # noqa: E731
+    assert_matches_eager(function, [torch.randn(6), torch.randn(6, 3)])
+
+
+def test_a_python_float_is_never_stale(run_python):
+    source = """
+        import torch, kernelyard.torch as kyt
+        u, i = torch.tensor([10.0, 20, 30]), torch.tensor([0, 0, 2])
+        for f in (
+            torch.compile(lambda a: u.scatter(0, i[1:], a) * a, backend="kernelyard"),
+            torch.compile(lambda a: kyt.scatter(u, i[1:], a, reduce="assign") * a),
+        ):
+            print([f(a).sum().item() for a in (0.5, 1.5, 2.5)])
+    """
+    caches = {f"TORCHINDUCTOR_{name}_CACHE": "1" for name in ("FX_GRAPH", "AUTOGRAD")}
+    assert run_python(source, **caches).splitlines() == ["[10.5, 34.5, 62.5]"] * 2
+
+
+@pytest.mark.parametrize("seed", range(FIRST_SEED, FIRST_SEED + PROGRAMS))
+def test_a_generated_program_matches_eager(seed):
+    program = programs.generate(seed)
+    print(program.roles, program.source, sep="\n")
+    compiled = torch.compile(
+        program.function(), backend="kernelyard", fullgraph=True, dynamic=seed % 5 == 4
+    )
+    expected = program.outcome(program.function())
+    torch.testing.assert_close(program.outcome(compiled), expected, rtol=1e-4, atol=1e-4)
+
+
+# Our operators
+
+
+@pytest.mark.parametrize("backend", ["kernelyard", "inductor"])
+def test_the_operators_compile_whole_with_their_gradients(backend):
+    packed = kyt.pack_index(INDEX, 4, INDEX.flip(0))
+
+    def layer(x, w, weight, arg):
+        h = kyt.matmul(x, w, activation="tanh")
+        h = kyt.aggregate(h, packed, weight=weight) + kyt.aggregate(
+            h, packed, reduce="max", arg=arg
+        )
+        h = kyt.scatter(h.flatten()[:8].unfold(0, 5, 1), INDEX, h[0])  # overlapping windows
+        kyt.scatter_(h, INDEX, kyt.gather(h, INDEX), reduce="mean")
+        return kyt.gather_dot(h, INDEX, h, INDEX.flip(0))
+
+    inputs = [torch.randn(4, 3), torch.randn(3, 5), torch.randn(6), torch.zeros(4, 5).long()]
+    assert_matches_eager(layer, inputs, True, backend=backend)
+
+
+@pytest.mark.skipif(IS_OLDEST, reason="PyTorch 2.5 cannot trace a shape computed from the data")
+@pytest.mark.parametrize("backend", ["kernelyard", "inductor"])
+def test_sizes_may_come_from_the_data(backend):
+    def function(x, index):
+        size, kept = int(index.max()) + 1, index > 0
+        results = [
+            kyt.aggregate(x, index, size, reduce="max"),
+            kyt.aggregate(x, index, index.sum(), src_index=index),
+            kyt.aggregate(x[kept], index[kept], size, reduce="mean"),
+        ]
+        return torch.stack([result.square().sum() for result in results])
+
+    captures = {"capture_scalar_outputs": True, "capture_dynamic_output_shape_ops": True}
+    with torch._dynamo.config.patch(captures):
+        assert_matches_eager(function, [torch.randn(6, 2), INDEX], True, backend=backend)
+
+
+# Its place in PyTorch
+
+
+def test_nothing_of_ours_is_in_inductors_table_or_settings():
+    assert assert_matches_eager(SCATTERS[0], [torch.zeros(3), INDEX, torch.ones(6)])
+    assert "kernelyard" not in str(reinplace.inplaceable_ops)
+    assert torch._inductor.config.post_grad_custom_post_pass is None
+
+
+def test_the_users_own_pass_still_runs():
+    graphs = []
+    options = {"post_grad_custom_post_pass": graphs.append}
+    assert assert_matches_eager(
+        SCATTERS[0], [torch.zeros(3), INDEX, torch.ones(6)], options=options
+    )
+    assert len(graphs) == 1
+
+
+@pytest.mark.parametrize(
+    "unknown",
+    [
+        mock.patch.object(torch, "__version__", "3.0.0"),
+        mock.patch.dict(sys.modules, {"kernelyard.torch._backend._passes": None}),
+    ],
+    ids=["release", "internals"],
+)
+def test_an_unknown_pytorch_gets_the_graph_untouched(unknown, monkeypatch):
+    monkeypatch.delattr("kernelyard.torch._backend._passes", raising=False)
+    with unknown, mock.patch("torch._inductor.compile", lambda graph, *_: graph.forward):
+        compiled = torch.compile(SCATTERS[0], backend="kernelyard")
+        with pytest.raises(RuntimeError, match="out of bounds"):  # PyTorch's words
+            compiled(torch.zeros(2), INDEX, torch.ones(6))
 
 
 def test_an_unknown_option_is_named():

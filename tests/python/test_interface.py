@@ -158,9 +158,16 @@ def test_exported_programs_find_their_operators():
 
 def test_pickles_name_no_private_module():
     graph = kyt.pack_index(torch.tensor([1, 0]), 2)
-    for value in (ky.to_device([1.0], "cpu"), graph, ky.Error(), ky.report(), ky.matmul):
+    lstm = ky.LSTM.from_torch(torch.nn.LSTM(1, 1))
+    snapshots = graph, lstm, ky.pack_matrix([[1.0]]), ky.pack_index([0], 1)
+    for value in (ky.to_device([1.0], "cpu"), *snapshots, ky.Error(), ky.report(), ky.matmul):
         assert b"kernelyard" in pickle.dumps(value)
         assert not re.search(rb"kernelyard(\.torch)?\._", pickle.dumps(value))
+
+
+def test_a_packed_index_that_the_first_release_pickled_opens():
+    graph = pickle.loads((ROOT / "tests/release/0.1/packed_index.pickle").read_bytes())
+    assert kyt.aggregate(torch.tensor([1.0, 2, 4, 8]), graph).tolist() == [2, 0, 9]
 
 
 def test_records_are_no_tuples_so_that_they_can_gain_fields():

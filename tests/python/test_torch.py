@@ -77,9 +77,67 @@ def test_ties_and_zeros_share_gradients_as_in_pytorch(case):
     updates = src.index_select(axis, keywords["src_index"]) if "src_index" in keywords else src
     updates = (updates if weight is None else updates * along_axis(weight)).expand(full_index.shape)
     name, include_self = TORCH_NAMES[keywords["reduce"]], keywords["include_self"]
-    expected = target.scatter_reduce(axis, full_index, updates, name, include_self=include_self)
+    # PyTorch gives a share of a tie to an old value that took no part.
+    start = target if include_self else target.scatter(axis, full_index, 99.0)
+    expected = start.scatter_reduce(axis, full_index, updates, name, include_self=include_self)
     inputs = [x for x in (target, src, weight) if x is not None]
     assert_same_with_gradients(kyt.scatter(target, index, src, **keywords), expected, inputs)
+
+
+@pytest.mark.parametrize("reduce", ["max", "min"])
+@pytest.mark.parametrize("src_index", [None, torch.tensor([0, 1])])
+def test_an_old_value_that_takes_no_part_takes_no_share_of_a_tie(reduce, src_index):
+    src = torch.tensor([0.0, -1.0 if reduce == "max" else 1.0], requires_grad=True)
+    kyt.aggregate(src, torch.tensor([0, 0]), 1, reduce=reduce, src_index=src_index).backward()
+    assert src.grad.tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("factors", [[0, 0, 3, 2], [0, 5, 3, 2], [0, 0, 0, 2], [0, 0, 0, 0]])
+def test_a_product_with_zeros_has_exact_derivatives_of_every_order(factors):
+    def ours(x):
+        return kyt.scatter(x[:1], torch.tensor([0, 0, 0]), x[1:], reduce="mul")[0]
+
+    def written_out(x):
+        return x[0] * x[1] * x[2] * x[3]
+
+    for x in (torch.tensor(factors).double(), torch.tensor(factors).double().flip(0)):
+        functions = ours, written_out
+        for _ in range(3):
+            functions = [torch.func.jacrev(function) for function in functions]
+            torch.testing.assert_close(*(function(x) for function in functions))
+        hessians = (torch.autograd.functional.hessian(f, x) for f in (ours, written_out))
+        torch.testing.assert_close(*hessians)
+
+
+@pytest.mark.parametrize("gradients", [False, True])
+@pytest.mark.parametrize("form", ["scatter", "scatter_", "aggregate"])
+def test_the_scatters_tell_which_update_won(form, gradients):
+    src = torch.tensor([5.0, -1, 7, 7, -9, -2], requires_grad=gradients)
+    arg, target = torch.full((4,), 99), torch.tensor([-5.0, 0, 0, 0])
+    if form == "aggregate":
+        result = kyt.aggregate(src, INDEX, 4, reduce="max", arg=arg)
+    else:
+        result = getattr(kyt, form)(target, INDEX, src, reduce="max", arg=arg)
+    assert arg.tolist() == [1, 4 if form == "aggregate" else -1, 2, 99]
+    assert result.tolist() == [-1, -9 if form == "aggregate" else 0, 7, 0]
+    if gradients:
+        result.sum().backward()
+        assert src.grad.tolist() == [0, 1, 0.5, 0.5, form == "aggregate", 0]
+
+
+def test_under_autocast_a_product_narrows_and_the_rest_widen():
+    x, w, weight = torch.randn(5, 3).bfloat16(), leaf(3, 2).float(), leaf(6).float()
+    with torch.autocast("cpu", torch.bfloat16):
+        actual, expected = kyt.matmul(x, w, bias=w[0]), torch.addmm(w[0], x, w)
+        sums = kyt.aggregate(x, INDEX, 3, src_index=SRC_INDEX, weight=weight)
+        dots = kyt.gather_dot(x, INDEX, w.T, INDEX % 2)
+        in_place = kyt.scatter_(torch.zeros(3, 3), INDEX[:5], x)
+        assert kyt.matmul(x.double(), w.double()).dtype == torch.float64
+    assert_same_with_gradients(actual, expected, [w])
+    messages = x[SRC_INDEX] * weight[:, None]
+    assert_same_with_gradients(sums, torch.zeros(3, 3).index_add(0, INDEX, messages), [weight])
+    torch.testing.assert_close(dots, (x[INDEX] * w.T[INDEX % 2]).sum(1))
+    torch.testing.assert_close(in_place, torch.zeros(3, 3).index_add(0, INDEX[:5], x.float()))
 
 
 @pytest.mark.parametrize("reduce", REDUCTIONS)
@@ -144,6 +202,20 @@ def test_a_packed_index_is_a_snapshot_that_survives_copying():
         kyt.aggregate(torch.ones(4), packed)
 
 
+def test_an_index_is_not_mistaken_for_a_packed_one_at_its_address():
+    packed = kyt.pack_index(torch.zeros(6, dtype=torch.int64), 3)
+    queue = torch.multiprocessing.SimpleQueue()
+    queue.put(packed)
+    arrived = queue.get()
+    for other in [INDEX.clone() for _ in range(50)]:  # some reuse memory that the queue freed
+        assert kyt.aggregate(torch.ones(6), other, 3).tolist() == [2, 1, 3]
+    for same in (packed, arrived):
+        assert kyt.aggregate(torch.ones(6), same).tolist() == [6, 0, 0]
+
+    at_its_address = packed._index.view(torch.int32)[:6].copy_(INDEX)
+    assert kyt.aggregate(torch.ones(6), at_its_address, 3).tolist() == [2, 1, 3]
+
+
 @pytest.mark.parametrize("reduce", REDUCTIONS)
 @pytest.mark.parametrize("part", [None, slice(1, None)])
 def test_in_place_scatter_carries_the_same_gradients(reduce, part):
@@ -162,7 +234,7 @@ def test_a_parameter_is_not_overwritten():
     parameter = torch.zeros(3, requires_grad=True)
     with pytest.raises(RuntimeError, match="leaf"):
         kyt.scatter_(parameter, INDEX, 1.0)
-    with pytest.raises(TypeError, match="needs gradients"):
+    with pytest.raises(RuntimeError, match="leaf"):
         OPS.scatter_(
             parameter, INDEX, torch.ones(6), None, None, 0, "add", True, "error", False, False
         )
@@ -233,6 +305,7 @@ def scatter_arguments(reduce, fused=False):
         *[("scatter", scatter_arguments(reduce)) for reduce in ("mul", "mean", "min", "assign")],
         *[("scatter", scatter_arguments(reduce, fused=True)) for reduce in ("add", "max")],
         ("scatter_", [x.detach() if torch.is_tensor(x) else x for x in scatter_arguments("add")]),
+        ("scatter_arg", (*scatter_arguments("max"), torch.zeros(4, 2, dtype=torch.int64))),
         ("gather", (leaf(2, 3), INDEX, 1, "error")),
         ("gather_dot", (leaf(3, 2, 4), INDEX, leaf(5, 2, 4), SRC_INDEX, "error")),
         ("matmul", (leaf(2, 2, 3), leaf(3, 4), leaf(4), 0.5, "gelu")),

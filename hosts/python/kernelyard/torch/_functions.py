@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import cast
 
 import torch
 from torch import Tensor
 
 from .._types import Activation, OutOfRange, Reduce
-from . import _matmul_grad, _ops, _scatter_grad  # noqa: F401 (registers matmul's gradient)
-from ._ops import Scatter
+from . import _autocast, _autograd, _ops
 from ._packed import PackedIndex
 
 
@@ -25,18 +24,21 @@ def scatter(
     sorted: bool = False,
     src_index: Tensor | None = None,
     weight: Tensor | None = None,
+    arg: Tensor | None = None,
 ) -> Tensor:
     """Return a copy of ``target`` with ``src`` scattered into it, as ``kernelyard.scatter`` would.
 
-    Gradients reach ``target``, ``src`` and ``weight``. Ties in "min" and "max" share theirs evenly,
-    as in ``torch.scatter_reduce``. Under "assign" only the update that wins gets one.
+    Gradients reach ``target``, ``src`` and ``weight``. Values that tie in "min" and "max" share
+    theirs evenly. Under "assign" only the update that wins gets one. ``arg`` is written in place.
     """
     index, src_index, out_of_range = _unpack(index, src_index, out_of_range, target, axis)
-    result: Tensor = _ops.scatter(
-        target, index, _as_tensor(src, target), src_index, weight, axis, reduce, include_self,
-        out_of_range, unique, sorted,
-    )  # fmt: skip
-    return result
+    src = _as_tensor(src, target)
+    rest = index, src, src_index, weight, axis, reduce, include_self, out_of_range, unique, sorted
+    if arg is None:
+        return cast(Tensor, _ops.scatter(target, *rest))
+    result, winners = _ops.scatter_arg(target, *rest, arg)
+    arg.copy_(winners)
+    return cast(Tensor, result)
 
 
 def scatter_(
@@ -51,6 +53,7 @@ def scatter_(
     sorted: bool = False,
     src_index: Tensor | None = None,
     weight: Tensor | None = None,
+    arg: Tensor | None = None,
 ) -> Tensor:
     """Do as ``scatter`` in place, and return ``target``.
 
@@ -60,21 +63,21 @@ def scatter_(
     index, src_index, out_of_range = _unpack(index, src_index, out_of_range, target, axis)
     src = _as_tensor(src, target)
     rest = index, src, src_index, weight, axis, reduce, include_self, out_of_range, unique, sorted
-    if not carries_gradients(target, src, weight):
+    if arg is None:
         _ops.scatter_(target, *rest)
-    elif reduce in _scatter_grad.NONLINEAR:
-        target.copy_(_ops.scatter(target.clone(), *rest))
-    elif _ops.is_traced(target) or not _may_skip_copy(target):
-        target.copy_(_ops.scatter(target, *rest))  # the kernelyard backend removes both copies
+    elif _autograd.is_inert(target, src, weight) and not _autocast.is_on(target):
+        _ops.run_scatter(target, *rest, arg)
     else:
-        _ScatterInPlace.apply(target, *rest)  # type: ignore[no-untyped-call]
+        result, winners = _ops.scatter_arg(target.clone(), *rest, arg)
+        target.copy_(result)
+        arg.copy_(winners)
     return target
 
 
 def aggregate(
     src: Tensor,
     index: Tensor | PackedIndex,
-    size: int | None = None,
+    size: int | Tensor | None = None,
     axis: int = 0,
     reduce: Reduce = "add",
     *,
@@ -83,6 +86,7 @@ def aggregate(
     sorted: bool = False,
     src_index: Tensor | None = None,
     weight: Tensor | None = None,
+    arg: Tensor | None = None,
 ) -> Tensor:
     """Scatter ``src`` into a new tensor with ``size`` slots along ``axis``; those not hit are 0.
 
@@ -96,15 +100,13 @@ def aggregate(
         size = index.size
     if not -src.dim() <= axis < src.dim():
         raise ValueError(f"aggregate: axis is {axis}; expected an axis of a {src.dim()}-D src")
-    if size < 0:
-        raise ValueError(f"aggregate: size is {size}; expected at least 0")
     shape = list(src.shape)
-    shape[axis] = size
-    zeros = _scatter_grad.constant(src, shape)
+    shape[axis] = _checked_size(size)
+    zeros = _ops.constant(src, shape)
     include_self = reduce == "add"  # the same sum, without marking the slots that are hit
     return scatter(
         zeros, index, src, axis, reduce, include_self, out_of_range, unique, sorted, src_index,
-        weight,
+        weight, arg,
     )  # fmt: skip
 
 
@@ -137,11 +139,16 @@ def matmul(
     return result
 
 
-def carries_gradients(*operands: object) -> bool:
-    """Tell whether autograd would record an operation on these."""
-    return torch.is_grad_enabled() and any(
-        isinstance(operand, Tensor) and operand.requires_grad for operand in operands
-    )
+def _checked_size(size: int | Tensor) -> int:
+    if isinstance(size, Tensor):
+        if size.is_floating_point():
+            raise TypeError(f"aggregate: size has type {size.dtype}; expected an integer")
+        size = int(size.item())
+    if torch.compiler.is_compiling():  # it may come from the data, and be known only at run time
+        torch._check(size >= 0)
+    elif size < 0:
+        raise ValueError(f"aggregate: size is {size}; expected at least 0")
+    return size
 
 
 def _as_tensor(src: Tensor | float, target: Tensor) -> Tensor:
@@ -149,6 +156,9 @@ def _as_tensor(src: Tensor | float, target: Tensor) -> Tensor:
         return src
     if isinstance(src, float) and not target.is_floating_point() and not src.is_integer():
         raise TypeError(f"scatter: src is {src}, which {target.dtype} cannot represent")
+    if isinstance(src, float) and torch.compiler.is_compiling():
+        # A factor stays a variable. A fill value is built in, and Inductor's cache may mix them up.
+        return (target.new_ones((), dtype=torch.float64) * src).to(target.dtype)
     return target.new_full((), src)
 
 
@@ -168,25 +178,3 @@ def _unpack(
             f"scatter: target has {target.size(axis)} slots; the index was packed for {index.size}"
         )
     return index._index, index._src_index, index._out_of_range
-
-
-def _may_skip_copy(target: Tensor) -> bool:
-    """Rule out what autograd might refuse to have written, since it would refuse too late."""
-    is_parameter = target.is_leaf and target.requires_grad
-    return target._base is None and not is_parameter
-
-
-class _ScatterInPlace(torch.autograd.Function):
-    """Carries gradients through the mutating operator, in eager mode."""
-
-    @staticmethod
-    def forward(ctx: Any, *arguments: Any) -> Tensor:
-        target = Scatter(*arguments).target
-        _ops.scatter_(*arguments)
-        ctx.mark_dirty(target)
-        _scatter_grad.save_scatter(ctx, arguments, target)
-        return target
-
-    @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> Any:
-        return _scatter_grad.scatter_backward(ctx, *grads)

@@ -1,26 +1,27 @@
-"""The gradient of matmul with its bias and activation."""
+"""The derivatives of matmul with its bias and activation."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from . import _ops
+from . import _autograd, _ops
+from ._autograd import Maybe
 
 _aten = torch.ops.aten
 
 
-def _save(ctx: Any, inputs: Any, output: Tensor) -> None:
-    a, b, bias, ctx.alpha, ctx.activation = inputs
-    reads_output = ctx.activation not in (None, "gelu", "silu")
-    ctx.save_for_backward(a, b, bias, output if reads_output else None)
+def _keep(arguments: Sequence[Any], result: Tensor) -> Sequence[Any]:
+    return *arguments, None if arguments[-1] in (None, "gelu", "silu") else result
 
 
-def _before_activation(ctx: Any, grad: Tensor) -> Any:
-    a, b, bias, output = ctx.saved_tensors
-    match ctx.activation:
+def _times_slope(kept: Sequence[Any], grad: Tensor) -> Any:
+    """Multiply by the activation's derivative."""
+    a, b, bias, alpha, activation, output = kept
+    match activation:
         case None:
             return grad
         case "relu":
@@ -32,33 +33,45 @@ def _before_activation(ctx: Any, grad: Tensor) -> Any:
         case "tanh":
             return _aten.tanh_backward(grad, output)
     # These two cannot be inverted, and the fused forward pass never stored their input.
-    linear = _ops.matmul(a, b, bias, ctx.alpha, None)
-    if ctx.activation == "gelu":
+    linear = _ops.matmul(a, b, bias, alpha, None)
+    if activation == "gelu":
         return _aten.gelu_backward(grad, linear)
     gate = torch.sigmoid(linear)
     return grad * gate * (1 + linear * (1 - gate))
 
 
-def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    a, b, bias, _ = ctx.saved_tensors
-    grad = _before_activation(ctx, grad)
+def _backward(
+    kept: Sequence[Any], _: Sequence[Any], wanted: Sequence[bool], grad: Tensor
+) -> Sequence[Maybe]:
+    a, b, bias, alpha = kept[:4]
+    grad = _times_slope(kept, grad)
     grad_a = grad_b = None
-    grad_bias = grad.sum_to_size(bias.shape) if ctx.needs_input_grad[2] else None
+    grad_bias = grad.sum_to_size(bias.shape) if wanted[2] else None
 
     left, right = a, b
     if b.dim() == 1:
         right, grad = b.unsqueeze(-1), grad.unsqueeze(-1)
     if a.dim() == 1:
         left, grad = a.unsqueeze(0), grad.unsqueeze(-2)
-    if ctx.needs_input_grad[0]:
-        grad_a = _ops.matmul(grad, right.mT, None, ctx.alpha, None)
+    if wanted[0]:
+        grad_a = _ops.matmul(grad, right.mT, None, alpha, None)
         grad_a = grad_a.sum_to_size(left.shape).reshape(a.shape)
-    if ctx.needs_input_grad[1]:
+    if wanted[1]:
         if right.dim() == 2:  # one deep product, in place of one per batch and their sum
             left, grad = left.flatten(0, -2), grad.flatten(0, -2)
-        grad_b = _ops.matmul(left.mT, grad, None, ctx.alpha, None)
+        grad_b = _ops.matmul(left.mT, grad, None, alpha, None)
         grad_b = grad_b.sum_to_size(right.shape).reshape(b.shape)
-    return grad_a, grad_b, grad_bias, None, None
+    return grad_a, grad_b, grad_bias
 
 
-torch.library.register_autograd(_ops.matmul, _backward, setup_context=_save)
+def _forward(arguments: Sequence[Any], tangents: Sequence[Maybe], result: Tensor) -> Any:
+    a, b, _, alpha, _ = arguments
+    tangent_a, tangent_b, total = tangents[:3]
+    for left, right in ((tangent_a, b), (a, tangent_b)):
+        if left is not None and right is not None:
+            total = _ops.matmul(left, right, total, alpha, None)
+    assert total is not None
+    return _times_slope((*arguments, result), total.expand(result.shape).contiguous())
+
+
+_autograd.register(_ops.matmul, _autograd.Derivatives(_keep, _backward, _forward))

@@ -11,7 +11,7 @@ from torch import Tensor
 from .. import _native
 from . import _packed
 
-_library = torch.library.Library("kernelyard", "DEF")
+library = torch.library.Library("kernelyard", "DEF")
 
 
 class Scatter(NamedTuple):
@@ -30,7 +30,7 @@ class Scatter(NamedTuple):
     sorted: bool = False
 
 
-_SCATTER_ARGUMENTS = (
+SCATTER_ARGUMENTS = (
     "Tensor index, Tensor src, Tensor? src_index, Tensor? weight, int axis, str reduce, "
     "bool include_self, str out_of_range, bool unique, bool sorted"
 )
@@ -38,16 +38,24 @@ _SCATTER_ARGUMENTS = (
 
 def define(schema: str, kernel: Callable[..., Any], fake: Callable[..., Any]) -> Any:
     """Register an operator, and return its one overload."""
-    name = _library.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
+    name = library.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
     for device in ("CPU", "CUDA"):
-        _library.impl(name, kernel, device)
-    torch.library.register_fake(f"kernelyard::{name}", fake, lib=_library)
+        library.impl(name, kernel, device)
+    torch.library.register_fake(f"kernelyard::{name}", fake, lib=library)
     return getattr(torch.ops.kernelyard, name).default
 
 
 def is_traced(tensor: Tensor) -> bool:
     """Tell whether this may be a tracer's stand-in for a tensor."""
-    return torch.compiler.is_compiling() or type(tensor) is not Tensor
+    return (
+        torch.compiler.is_compiling()
+        or type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__
+    )
+
+
+def constant(like: Tensor, shape: Any, value: int = 0, dtype: torch.dtype | None = None) -> Tensor:
+    """Return a tensor of one value that takes no memory, as a functional scatter's target."""
+    return like.new_full((), value, dtype=dtype).expand(shape)
 
 
 def gathered_shape(like: Tensor, index: Tensor, axis: int) -> list[int]:
@@ -73,6 +81,7 @@ def run_scatter(
     out_of_range: str,
     unique: bool,
     sorted: bool,
+    arg: Tensor | None = None,
 ) -> None:
     """Scatter in place, through the packed form of the index if it has one."""
     packed = None
@@ -80,13 +89,19 @@ def run_scatter(
         packed = _packed.find(index, src_index, target.shape[axis], out_of_range)
     _native.scatter(
         target, index if packed is None else packed, src, axis, reduce, include_self, out_of_range,
-        unique, sorted, src_index if packed is None else None, weight, None, None,
+        unique, sorted, src_index if packed is None else None, weight, arg, None,
     )  # fmt: skip
 
 
-def _scatter_into(target: Tensor, *arguments: Any) -> Tensor:
-    run_scatter(target, *arguments)
-    return target
+def _scatter(target: Tensor, *arguments: Any) -> Tensor:
+    result = target.clone(memory_format=torch.contiguous_format)
+    run_scatter(result, *arguments)
+    return result
+
+
+def _scatter_arg(*arguments: Any) -> tuple[Tensor, Tensor]:
+    winners = arguments[-1].clone(memory_format=torch.contiguous_format)
+    return _scatter(*arguments[:-1], winners), winners
 
 
 def _gather(src: Tensor, index: Tensor, axis: int, out_of_range: str) -> Any:
@@ -107,18 +122,17 @@ def _fake_matmul(a: Tensor, b: Tensor, *_: Any) -> Tensor:
 
 
 scatter_ = define(
-    f"scatter_(Tensor(a!) target, {_SCATTER_ARGUMENTS}) -> ()", run_scatter, lambda *_: None
+    f"scatter_(Tensor(a!) target, {SCATTER_ARGUMENTS}) -> ()", run_scatter, lambda *_: None
 )
 scatter = define(
-    f"scatter(Tensor target, {_SCATTER_ARGUMENTS}) -> Tensor",
-    lambda target, *arguments: _scatter_into(target.clone(), *arguments),
-    lambda target, *_: torch.empty_like(target),
+    f"scatter(Tensor target, {SCATTER_ARGUMENTS}) -> Tensor",
+    _scatter,
+    lambda target, *_: target.new_empty(target.shape),
 )
-# What Inductor turns `scatter` into. Functionalization, which is over by then, would refuse it.
-scatter_into = define(
-    f"_scatter_into(Tensor(a!) target, {_SCATTER_ARGUMENTS}) -> Tensor(a!)",
-    _scatter_into,
-    lambda target, *_: target,
+scatter_arg = define(
+    f"scatter_arg(Tensor target, {SCATTER_ARGUMENTS}, Tensor arg) -> (Tensor, Tensor)",
+    _scatter_arg,
+    lambda target, *rest: (target.new_empty(target.shape), rest[-1].new_empty(rest[-1].shape)),
 )
 gather = define(
     "gather(Tensor src, Tensor index, int axis, str out_of_range) -> Tensor",

@@ -1,18 +1,20 @@
 """Packed indices that can pass through operators.
 
 An operator takes only tensors and plain values. So a packed index travels as its own private
-tensors, and a kernel finds the packed form by their address. A copy of those tensors, as a tracer
-or a checker may make, finds nothing and gives the same result from the raw index.
+tensors, and a kernel finds the packed form by those very objects. Any other tensor, like the copy
+that a tracer or a checker may make, finds nothing and gives the same result from the raw index.
 """
 
 from __future__ import annotations
 
 import weakref
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils.weak import WeakTensorKeyDictionary
 
 from .. import _native
 from .._types import OutOfRange
@@ -22,12 +24,11 @@ _MOST_PACKED = 4  # forms of one index; a transpose has one for each size of sou
 
 @dataclass
 class _Entry:
-    count: int
-    src_index_address: int | None
+    src_index: Callable[[], Tensor | None] | None  # weak, as the transpose's entry points back
     packed: dict[tuple[int, str], _native.PackedIndex] = field(default_factory=dict)
 
 
-_entries: dict[int, _Entry] = {}
+_entries = WeakTensorKeyDictionary()
 
 
 class PackedIndex:
@@ -42,9 +43,10 @@ class PackedIndex:
         self._out_of_range = out_of_range
         self._index = _snapshot(index)
         self._src_index = None if src_index is None else _snapshot(src_index)
-        _remember(self._index, self._src_index).packed[self._size, out_of_range] = packed
+        entry = _entries[self._index] = _Entry(None, {(self._size, out_of_range): packed})
         if self._src_index is not None:
-            _remember(self._src_index, self._index)
+            entry.src_index = weakref.ref(self._src_index)
+            _entries[self._src_index] = _Entry(weakref.ref(self._index))
 
     @property
     def size(self) -> int:
@@ -56,8 +58,9 @@ class PackedIndex:
         return len(self._index)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Pack again on arrival."""
-        return pack_index, (self._index, self._size, self._src_index, self._out_of_range)
+        """Pack again on arrival. Send copies, since a queue moves a tensor to shared memory."""
+        src_index = None if self._src_index is None else self._src_index.clone()
+        return pack_index, (self._index.clone(), self._size, src_index, self._out_of_range)
 
     def __repr__(self) -> str:
         """Give the sizes."""
@@ -79,10 +82,10 @@ def find(
     index: Tensor, src_index: Tensor | None, size: int, out_of_range: str
 ) -> _native.PackedIndex | None:
     """Return the packed form of these tensors, if they are a PackedIndex's, in either order."""
-    entry = _entries.get(index.data_ptr())
-    if entry is None or entry.src_index_address != _address(src_index):
+    entry: _Entry | None = _entries.get(index)
+    if entry is None or (entry.src_index is None) != (src_index is None):
         return None
-    if index.shape != (entry.count,) or not index.is_contiguous():
+    if entry.src_index is not None and entry.src_index() is not src_index:
         return None
     key = size, out_of_range
     if (packed := entry.packed.get(key)) is None:
@@ -97,23 +100,3 @@ def _snapshot(index: Tensor) -> Tensor:
         tensor = torch.as_tensor(index)
         dtype = torch.int32 if tensor.dtype == torch.int32 else torch.int64
         return tensor.to(dtype, copy=True, memory_format=torch.contiguous_format)
-
-
-def _address(tensor: Tensor | None) -> int | None:
-    return None if tensor is None else tensor.data_ptr()
-
-
-def _remember(index: Tensor, src_index: Tensor | None) -> _Entry:
-    entry = _Entry(len(index), _address(src_index))
-    if len(index):  # empty tensors share the null address
-        _entries[index.data_ptr()] = entry
-        # The entry holds only while both addresses are taken.
-        for tensor in (index, src_index):
-            if tensor is not None:
-                weakref.finalize(tensor, _forget, index.data_ptr(), weakref.ref(entry))
-    return entry
-
-
-def _forget(address: int, entry: weakref.ref[_Entry]) -> None:
-    if _entries.get(address) is entry():
-        _entries.pop(address, None)

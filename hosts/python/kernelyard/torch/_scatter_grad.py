@@ -1,17 +1,30 @@
-"""Gradients of scatter, gather and gather_dot.
+"""The derivatives of scatter.
 
 They are written with the operators themselves, so they trace and can be differentiated again.
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from . import _ops
-from ._ops import Scatter
+from . import _autograd, _ops, _products
+from ._autograd import Maybe
+from ._ops import Scatter, constant
+from ._updates import (
+    drop_skipped,
+    hits,
+    is_last,
+    is_replaced,
+    put,
+    sources_of,
+    spread,
+    take,
+    updates_of,
+)
 
 # Their gradients depend on the old values and the result, so both are kept.
 NONLINEAR = ("mul", "min", "max")
@@ -23,59 +36,8 @@ class _Wanted(NamedTuple):
     weight: bool
 
 
-_SourceGradients = tuple[Tensor | None, Tensor | None]  # of src and weight
-_Gradients = tuple[Tensor | None, Tensor | None, Tensor | None]  # of target, src and weight
-
-
-def constant(like: Tensor, shape: Any, value: int = 0, dtype: torch.dtype | None = None) -> Tensor:
-    """Return a tensor of one value that takes no memory, as a functional scatter's target."""
-    return like.new_full((), value, dtype=dtype).expand(shape)
-
-
-def _take(call: Scatter, slots: Tensor) -> Tensor:
-    """Return, for each update, its slot's value."""
-    if _ops.is_traced(slots) and call.out_of_range in ("error", "unchecked"):
-        # The forward pass checked the index. A compiler can fuse these with what follows.
-        if call.indices.dim() == 1:
-            return slots.index_select(call.axis, call.indices)
-        return slots.gather(call.axis, call.indices.long())
-    taken: Tensor = _ops.gather(slots, call.indices, call.axis, call.out_of_range)
-    return taken
-
-
-def _put(call: Scatter, start: Tensor, updates: Tensor, reduce: str = "add") -> Tensor:
-    """Scatter other updates along the call's index."""
-    plain = Scatter(start, call.indices, updates, None, None, call.axis, reduce)
-    result: Tensor = _ops.scatter(*plain._replace(out_of_range=call.out_of_range))
-    return result
-
-
-def _spread(call: Scatter, values: Tensor) -> Tensor:
-    """Shape one value per slot, per update or per head so that it broadcasts along the slices."""
-    if call.indices.dim() != 1 or values.dim() == 0:
-        return values
-    return values.reshape(*values.shape, *[1] * (call.target.dim() - call.axis - values.dim()))
-
-
-def _tally(call: Scatter, start: int, per_update: Tensor, reduce: str) -> Tensor:
-    """Reduce one integer per update into one per slot, leaving out the updates that are skipped."""
-    by_slices = call.indices.dim() == 1
-    shape = (call.target.shape[call.axis],) if by_slices else call.target.shape
-    along = _drop_skipped(call)._replace(axis=0 if by_slices else call.axis)
-    return _put(along, constant(per_update, shape, start), per_update, reduce)
-
-
-def _hits(call: Scatter) -> Tensor:
-    return _spread(call, _tally(call, 0, call.indices.new_ones((), dtype=torch.int64), "add"))
-
-
-def _is_last(call: Scatter) -> Tensor:
-    """Tell which updates have the last word on their slot."""
-    axis = 0 if call.indices.dim() == 1 else call.axis
-    trailing = [1] * (call.indices.dim() - axis - 1)
-    positions = torch.arange(call.indices.shape[axis], device=call.indices.device)
-    positions = positions.reshape(-1, *trailing)
-    return _take(call._replace(axis=axis), _tally(call, -1, positions, "max")) == positions
+_SourceGradients = tuple[Maybe, Maybe]  # of src and weight
+_Gradients = tuple[Maybe, Maybe, Maybe]  # of target, src and weight
 
 
 def _rows(call: Scatter, tensor: Tensor) -> Tensor:
@@ -89,7 +51,7 @@ def _rows(call: Scatter, tensor: Tensor) -> Tensor:
 def _through_slots(call: Scatter, slots: Tensor, wanted: _Wanted) -> _SourceGradients:
     """Finish when each update's gradient is its slot's. No temporary has a row per edge."""
     if call.src_index is None:
-        return _through_updates(call, _take(call, slots), wanted)
+        return _through_updates(call, take(call, slots), wanted)
     grad_src = grad_weight = None
     if wanted.src:
         start = constant(slots, call.src.shape)
@@ -103,21 +65,10 @@ def _through_slots(call: Scatter, slots: Tensor, wanted: _Wanted) -> _SourceGrad
     return grad_src, grad_weight
 
 
-def _sources(call: Scatter) -> Tensor:
-    if call.src_index is None:
-        return call.src
-    return _take(call._replace(indices=call.src_index), call.src)
-
-
-def _updates(call: Scatter) -> Tensor:
-    sources = _sources(call).expand(_ops.gathered_shape(call.target, call.indices, call.axis))
-    return sources if call.weight is None else sources * _spread(call, call.weight)
-
-
 def _weight_gradient(call: Scatter, grad_updates: Tensor) -> Tensor:
     assert call.weight is not None
-    spread = _spread(call, call.weight).shape
-    return (grad_updates * _sources(call)).sum_to_size(spread).reshape(call.weight.shape)
+    shape = spread(call, call.weight).shape
+    return (grad_updates * sources_of(call)).sum_to_size(shape).reshape(call.weight.shape)
 
 
 def _through_updates(call: Scatter, grad: Tensor, wanted: _Wanted) -> _SourceGradients:
@@ -125,20 +76,12 @@ def _through_updates(call: Scatter, grad: Tensor, wanted: _Wanted) -> _SourceGra
     grad_src = grad_weight = None
     if call.weight is not None:
         grad_weight = _weight_gradient(call, grad) if wanted.weight else None
-        grad = grad * _spread(call, call.weight)
+        grad = grad * spread(call, call.weight)
     if wanted.src and call.src_index is None:
         grad_src = grad.sum_to_size(call.src.shape)
     elif wanted.src and call.src_index is not None:
-        grad_src = _put(call._replace(indices=call.src_index), constant(grad, call.src.shape), grad)
+        grad_src = put(call._replace(indices=call.src_index), constant(grad, call.src.shape), grad)
     return grad_src, grad_weight
-
-
-def _drop_skipped(call: Scatter) -> Scatter:
-    """Make the index alone tell which updates are skipped."""
-    if call.src_index is None or call.out_of_range != "skip":
-        return call
-    no_source = (call.src_index < 0) | (call.src_index >= call.src.shape[call.axis])
-    return call._replace(indices=call.indices.masked_fill(no_source, -1))
 
 
 def _counting_type(like: Tensor) -> torch.dtype:
@@ -147,53 +90,57 @@ def _counting_type(like: Tensor) -> torch.dtype:
 
 def _linear(call: Scatter, grad: Tensor, wanted: _Wanted) -> _Gradients:
     if call.reduce == "mean":
-        grad = _share(grad, (_hits(call) + int(call.include_self)).clamp(min=1))
+        grad = _share(grad, (hits(call) + int(call.include_self)).clamp(min=1))
+    replaced = is_replaced(call) if wanted.target else None
+    grad_target = grad if replaced is None else grad.masked_fill(replaced, 0)
     if call.reduce != "assign" or call.unique:
-        return grad, *_through_slots(call, grad, wanted)
-    is_last = _is_last(call)
+        return grad_target, *_through_slots(call, grad, wanted)
+    wins = is_last(call)
     if call.src_index is None:
-        updates = _take(call, grad).masked_fill(~_spread(call, is_last), 0)
-        return grad, *_through_updates(call, updates, wanted)
-    return grad, *_through_slots(_winners_only(call, is_last), grad, wanted)
+        updates = take(call, grad).masked_fill(~spread(call, wins), 0)
+        return grad_target, *_through_updates(call, updates, wanted)
+    return grad_target, *_through_slots(_winners_only(call, wins), grad, wanted)
 
 
-def _winners_only(call: Scatter, is_last: Tensor) -> Scatter:
+def _winners_only(call: Scatter, wins: Tensor) -> Scatter:
     assert call.src_index is not None
     index, src_index = call.indices, call.src_index
     if call.out_of_range == "wrap":
         index = index.remainder(call.target.shape[call.axis])
         src_index = src_index.remainder(call.src.shape[call.axis])
-    index = index.masked_fill(~is_last, -1)
+    index = index.masked_fill(~wins, -1)
     return call._replace(indices=index, src_index=src_index, out_of_range="skip")
 
 
-def _product(call: Scatter, result: Tensor, grad: Tensor, wanted: _Wanted) -> _Gradients:
-    call = _drop_skipped(call)
-    updates = _updates(call)
-    # Each factor gets the product of the others. Division gives that, but for a slot's only zero.
-    is_zero = updates == 0
-    zeros = _put(call, constant(grad, grad.shape, dtype=torch.int32), is_zero.int())
-    only_zero = is_zero & (_take(call, zeros) == 1)
-    start = call.target if call.include_self else constant(grad, grad.shape, 1)
-    others = _put(call, start, updates.masked_fill(only_zero, 1), "mul")
-    quotients = _take(call, grad * result) / updates.masked_fill(is_zero, 1)
-    grad_updates = torch.where(only_zero, _take(call, grad * others), quotients)
-    grad_target = _put(call, grad, updates, "mul") if wanted.target else None
-    return grad_target, *_through_updates(call, grad_updates, wanted)
+def _partials(call: Scatter, result: Tensor) -> tuple[Tensor, Tensor]:
+    """Return a nonlinear result's derivatives by each old value and by each update."""
+    updates = updates_of(call)
+    if call.reduce != "mul":
+        old_wins, wins = _old_wins(call, result), updates == take(call, result)
+        share = _share(torch.ones_like(result), put(call, old_wins.int(), wins.int()))
+        return share * old_wins, take(call, share) * wins
+    ones = constant(result, result.shape, 1)
+    start = call.target if call.include_self else ones
+    by_old = put(call, ones, updates, "mul")
+    if (replaced := is_replaced(call)) is not None:
+        by_old = by_old.masked_fill(replaced, 0)
+    return by_old, take(call, start) * _products.of_others(call, updates)
 
 
-def _extreme(call: Scatter, result: Tensor, grad: Tensor, wanted: _Wanted) -> _Gradients:
-    """Share a slot's gradient evenly among the values that equal its result."""
-    call = _drop_skipped(call)
-    if call.src_index is not None and not torch.is_grad_enabled():
-        tensors = call.target, call.indices, call.src, call.src_index, call.weight
+def _old_wins(call: Scatter, result: Tensor) -> Tensor:
+    replaced = is_replaced(call)
+    return call.target == result if replaced is None else (call.target == result) & ~replaced
+
+
+def _nonlinear(call: Scatter, result: Tensor, grad: Tensor, wanted: _Wanted) -> _Gradients:
+    call = drop_skipped(call)
+    is_fused_extreme = call.reduce != "mul" and call.src_index is not None
+    if is_fused_extreme and not _autograd.is_differentiating_again():
+        tensors = _old_wins(call, result), call.indices, call.src, call.src_index, call.weight
         gradients = _extreme_by_chunks(grad, result, *tensors, call.axis, call.out_of_range)
         return gradients[0], gradients[1], gradients[2] if wanted.weight else None
-    # As in PyTorch, an old value that ties takes a share even where include_self is off.
-    old_wins = call.target == result
-    wins = _updates(call) == _take(call, result)
-    share = _share(grad, _put(call, old_wins.int(), wins.int()))
-    return share * old_wins, *_through_updates(call, _take(call, share) * wins, wanted)
+    by_old, by_updates = _partials(call, result)
+    return grad * by_old, *_through_updates(call, take(call, grad) * by_updates, wanted)
 
 
 def _share(grad: Tensor, parts: Tensor) -> Tensor:
@@ -216,34 +163,33 @@ def _chunks(call: Scatter) -> list[Scatter]:
 
 
 def _run_extreme_by_chunks(grad: Tensor, result: Tensor, *rest: Any) -> tuple[Tensor, ...]:
-    """Do as ``_extreme`` in two passes over the edges, so that no temporary holds them all."""
-    *tensors, axis, out_of_range = rest
-    call = Scatter(*tensors)._replace(axis=axis, out_of_range=out_of_range)
+    """Share gradients among ties in two passes over the edges, so that no temporary holds all."""
+    old_wins, *tensors, axis, out_of_range = rest
+    call = Scatter(result, *tensors)._replace(axis=axis, out_of_range=out_of_range)
 
     def add(target: Tensor, index: Any, updates: Tensor) -> None:
         _ops.scatter_(*Scatter(target, index, updates, None, None, axis, "add", True, out_of_range))
 
-    old_wins = call.target == result
     ties = old_wins.int()
     for chunk in _chunks(call):
-        add(ties, chunk.indices, (_updates(chunk) == _take(chunk, result)).int())
+        add(ties, chunk.indices, (updates_of(chunk) == take(chunk, result)).int())
     share = _share(grad, ties)
     grad_src = grad.new_zeros(call.src.shape, dtype=_counting_type(grad))
     grad_weight = [grad.new_empty((0, *(() if call.weight is None else call.weight.shape[1:])))]
     for chunk in _chunks(call):
-        grad_updates = _take(chunk, share) * (_updates(chunk) == _take(chunk, result))
+        grad_updates = take(chunk, share) * (updates_of(chunk) == take(chunk, result))
         if chunk.weight is not None:
             grad_weight.append(_weight_gradient(chunk, grad_updates))
-            grad_updates = grad_updates * _spread(chunk, chunk.weight)
+            grad_updates = grad_updates * spread(chunk, chunk.weight)
         add(grad_src, chunk.src_index, grad_updates.to(grad_src.dtype))
     return (share * old_wins).contiguous(), grad_src.to(grad.dtype), torch.cat(grad_weight)
 
 
 _extreme_by_chunks = _ops.define(
-    "_extreme_backward(Tensor grad, Tensor result, Tensor target, Tensor index, Tensor src, "
+    "_extreme_backward(Tensor grad, Tensor result, Tensor old_wins, Tensor index, Tensor src, "
     "Tensor src_index, Tensor? weight, int axis, str out_of_range) -> (Tensor, Tensor, Tensor)",
     _run_extreme_by_chunks,
-    lambda grad, result, target, index, src, src_index, weight, *_: (
+    lambda grad, result, old_wins, index, src, src_index, weight, *_: (
         grad.new_empty(grad.shape),
         grad.new_empty(src.shape),
         grad.new_empty((0,) if weight is None else weight.shape),
@@ -251,73 +197,58 @@ _extreme_by_chunks = _ops.define(
 )
 
 
-def save_scatter(ctx: Any, inputs: Any, output: Tensor) -> None:
-    """Keep what ``scatter_backward`` will read, and of the rest only the shapes."""
-    call = Scatter(*inputs)
-    nonlinear = call.reduce in NONLINEAR
-    reads_src = nonlinear or (call.weight is not None and call.weight.requires_grad)
-    ctx.shapes = call.target.shape, call.src.shape
-    ctx.settings = call.axis % call.target.dim(), *inputs[6:]
-    ctx.save_for_backward(
-        call.target if nonlinear else None,
-        call.indices,
-        call.src if reads_src else None,
-        call.src_index,
-        call.weight,
-        output if nonlinear else None,
-    )
+def _as_call(arguments: Sequence[Any]) -> Scatter:
+    call = Scatter(*arguments[: len(Scatter._fields)])
+    return call._replace(axis=call.axis % call.target.dim())
 
 
-def scatter_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    """Return the gradient for each of Scatter's fields."""
-    target, index, src, src_index, weight, result = ctx.saved_tensors
-    target = constant(grad, ctx.shapes[0]) if target is None else target
-    src = constant(grad, ctx.shapes[1]) if src is None else src
-    call = Scatter(target, index, src, src_index, weight, *ctx.settings)
-    needs = ctx.needs_input_grad
-    wanted = _Wanted(needs[0], needs[2], needs[4])
+def _keep(arguments: Sequence[Any], result: Tensor) -> Sequence[Any]:
+    call = _as_call(arguments)
     if call.reduce in NONLINEAR:
-        formula = _product if call.reduce == "mul" else _extreme
-        grad_target, grad_src, grad_weight = formula(call, result, grad, wanted)
+        return *call, *[None] * (len(arguments) - len(call)), result  # but not `arg`
+    reads_src = call.weight is not None and call.weight.requires_grad
+    return None, call.indices, call.src if reads_src else None, *call[3:], None
+
+
+def _backward(
+    kept: Sequence[Any], shapes: Sequence[Any], needs: Sequence[bool], grad: Tensor
+) -> Sequence[Maybe]:
+    target, index, src, *rest, result = kept
+    target = constant(grad, shapes[0]) if target is None else target
+    src = constant(grad, shapes[2]) if src is None else src
+    call, wanted = _as_call((target, index, src, *rest)), _Wanted(needs[0], needs[2], needs[4])
+    if call.reduce in NONLINEAR:
+        grad_target, grad_src, grad_weight = _nonlinear(call, result, grad, wanted)
     else:
         grad_target, grad_src, grad_weight = _linear(call, grad, wanted)
-    if not wanted.target or grad_target is None:
-        grad_target = None
-    elif call.reduce == "assign" or not call.include_self:
-        grad_target = grad_target.masked_fill(_hits(call) > 0, 0)
-    return grad_target, None, grad_src, None, grad_weight, *[None] * len(ctx.settings)
+    return grad_target if wanted.target else None, None, grad_src, None, grad_weight
 
 
-def _save_gather(ctx: Any, inputs: Any, output: Tensor) -> None:
-    src, index, ctx.axis, ctx.out_of_range = inputs
-    ctx.shape = src.shape
-    ctx.save_for_backward(index)
+def _forward(arguments: Sequence[Any], tangents: Sequence[Maybe], result: Tensor) -> Tensor:
+    call, zeros = _as_call(arguments), constant(result, result.shape)
+    target, _, src, _, weight = tangents[:5]
+    target = zeros if target is None else target
+    # An update is linear in src and in weight, so its tangent has a term for each.
+    if src is None:
+        terms = [call._replace(src=constant(result, call.src.shape), weight=None)]
+    else:
+        terms = [call._replace(src=src)]
+    if weight is not None:
+        terms.append(call._replace(weight=weight))
+    tangent: Tensor
+    if call.reduce in NONLINEAR:
+        call = drop_skipped(call)
+        by_old, by_updates = _partials(call, result)
+        tangent = target * by_old
+        for term in terms:
+            tangent = put(call, tangent, updates_of(term) * by_updates)
+    else:
+        tangent = _ops.scatter(*terms[0]._replace(target=target))
+        for term in terms[1:]:
+            tangent = tangent + _ops.scatter(*term._replace(target=zeros))
+    return tangent
 
 
-def _gather_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    call = Scatter(constant(grad, ctx.shape), ctx.saved_tensors[0], grad, axis=ctx.axis)
-    return _ops.scatter(*call._replace(out_of_range=ctx.out_of_range)), None, None, None
-
-
-def _save_gather_dot(ctx: Any, inputs: Any, output: Tensor) -> None:
-    ctx.save_for_backward(*inputs[:4])
-    ctx.out_of_range = inputs[4]
-
-
-def _gather_dot_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    a, a_index, b, b_index = ctx.saved_tensors
-
-    def towards(rows: Tensor, index: Tensor, other: Tensor, other_index: Tensor) -> Any:
-        call = Scatter(constant(grad, rows.shape), index, other, other_index, grad)
-        return _ops.scatter(*call._replace(out_of_range=ctx.out_of_range))
-
-    grad_a = towards(a, a_index, b, b_index) if ctx.needs_input_grad[0] else None
-    grad_b = towards(b, b_index, a, a_index) if ctx.needs_input_grad[2] else None
-    return grad_a, None, grad_b, None, None
-
-
-torch.library.register_autograd(_ops.scatter, scatter_backward, setup_context=save_scatter)
-torch.library.register_autograd(_ops.gather, _gather_backward, setup_context=_save_gather)
-torch.library.register_autograd(
-    _ops.gather_dot, _gather_dot_backward, setup_context=_save_gather_dot
-)
+DERIVATIVES = _autograd.Derivatives(_keep, _backward, _forward)
+_autograd.register(_ops.scatter, DERIVATIVES)
+_autograd.register(_ops.scatter_arg, DERIVATIVES)

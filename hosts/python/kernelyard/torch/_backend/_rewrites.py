@@ -1,23 +1,16 @@
-"""``torch.compile(backend="kernelyard")``: swaps a graph's scatters for ours, then calls Inductor.
-
-This file finds the calls, ``_rewrites`` decides which may be swapped, and ``_lowering`` makes
-Inductor run them in place.
-"""
+"""Finds the program's in-place scatters in Dynamo's graph, and hands them to their stand-ins."""
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
-from typing import Any
 
 import torch
-from torch import _inductor, fx
+from torch import Tensor, fx
 
-from . import _lowering, _rewrites
+from . import _stand_ins
+from ._layouts import has_distinct_elements, is_contiguous
 
-_lowering.register()
-
-_PROMISES = ("unique", "in_bounds")
+_METHODS = ("scatter_", "scatter_add_", "scatter_reduce_", "index_add_")
 _PURE_OPERATORS = tuple(
     getattr(operator, name)
     for name in (
@@ -35,40 +28,35 @@ _PURE_OPERATORS = tuple(
 )
 
 
-def compile_graph(
-    module: fx.GraphModule,
-    example_inputs: Sequence[Any],
-    options: dict[str, Any] | None = None,
-    mode: str | None = None,
-) -> Any:
-    """Compile one of Dynamo's graphs. Options other than our promises are Inductor's."""
-    settings = {name.replace("-", "_"): value for name, value in (options or {}).items()}
-    promises = {name: settings.pop(name, False) for name in _PROMISES}
-    for name, value in promises.items():
-        if not isinstance(value, bool):
-            raise TypeError(f"the option {name} is {value!r}; expected True or False")
-    if unknown := settings.keys() - set(_inductor.list_options()):
-        raise ValueError(
-            f"unknown options {sorted(unknown)}; expected unique, in_bounds or one of Inductor's"
-        )
-    rewrite(module, **promises)
-    settings = {**_inductor.list_mode_options(mode or "default"), **settings}
-    return _inductor.compile(module, list(example_inputs), settings)
-
-
 def rewrite(module: fx.GraphModule, unique: bool, in_bounds: bool) -> None:
-    """Hand each scatter call to its stand-in, with the user's promises as the first argument."""
+    """Give each stand-in the user's promises as its first argument."""
     promises = unique, in_bounds
     for node in list(module.graph.nodes):
-        if node.op == "call_method" and node.target in _rewrites.METHODS:
-            node.op, node.target = "call_function", _rewrites.METHODS[node.target]
-            node.args = promises, *node.args
+        if _is_scatter(node):
+            node.args = promises, node.target, *node.args
+            node.op, node.target = "call_function", _stand_ins.call_method
         elif unique and (steps := _augmented_add(node)):
             read, add = steps
-            node.target, node.args = _rewrites.add_at, (promises, *read.args, add.args[1])
+            node.target, node.args = _stand_ins.add_at, (promises, *read.args, add.args[1])
             module.graph.erase_node(add)
             module.graph.erase_node(read)
     module.recompile()
+
+
+def scatters_into_overlap(module: fx.GraphModule) -> bool:
+    """Tell whether a target's elements share memory, which no functional graph can express."""
+    targets = (node.meta.get("example_value") for node in filter(_is_scatter, module.graph.nodes))
+    return any(
+        isinstance(target, Tensor)
+        and target.layout == torch.strided
+        and not is_contiguous(target)
+        and not has_distinct_elements(target)
+        for target in targets
+    )
+
+
+def _is_scatter(node: fx.Node) -> bool:
+    return node.op == "call_method" and node.target in _METHODS
 
 
 def _augmented_add(write: fx.Node) -> tuple[fx.Node, fx.Node] | None:

@@ -1,0 +1,69 @@
+"""The code that Inductor generates for the backend's private operators.
+
+It calls the extension directly where it can: a trip through PyTorch's dispatcher costs several
+times a small scatter.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from torch._inductor import ir, lowering
+from torch._inductor.virtualized import V
+
+from .. import _ops
+from .._ops import Scatter
+from . import _reinplace
+
+# Inductor can call only a mutating operator that has no functionalization of its own.
+_mutate = _ops.define(
+    f"_mutate(Tensor(a!) target, {_ops.SCATTER_ARGUMENTS}) -> ()", _ops.run_scatter, lambda *_: None
+)
+
+
+def _lower_scatter(target: Any, *rest: Any) -> Any:
+    target.realize()
+    operand = ir.ExternKernel.realize_input(target)  # a copy, if the view has no strides
+    ir.as_storage_and_layout(operand, freeze=True)  # or a later cat would move it into itself
+    is_copy = operand.get_name() != target.get_name()
+    written: Any = ir.TensorBox(operand) if is_copy else target
+    call: Any = Scatter(written, *rest)
+    is_plain = call.src_index is None and call.weight is None
+    if V.graph.cpp_wrapper or not is_plain or target.get_device().type != "cpu":
+        lowering.fallback_handler(_mutate, add_to_fallback_set=False)(*call)
+    else:
+        _DirectScatter(call)
+    if is_copy:
+        lowering.mutate_to(target, written)
+    return target
+
+
+class _DirectScatter(ir.ExternKernel):
+    """One line of generated Python that calls the extension."""
+
+    def __init__(self, call: Any) -> None:
+        tensors = [self.realize_input(tensor) for tensor in (call.target, call.indices, call.src)]
+        layout = ir.NoneLayout(device=call.target.get_device())
+        super().__init__(None, layout, self.unwrap_storage(tensors), op_overload=_mutate)
+        self.settings = call[5:]
+        V.graph.mark_buffer_mutated(self.get_mutation_names()[0])
+        self.name = V.graph.register_buffer(self)
+        V.graph.register_operation(self)
+
+    def codegen(self, wrapper: Any) -> None:
+        tensors: Any = self.inputs
+        arguments = [tensor.codegen_reference() for tensor in tensors]
+        arguments += map(repr, (*self.settings, None, None, None, None))
+        wrapper.add_import_once("from kernelyard._native import scatter as kernelyard_scatter")
+        wrapper.writeline(f"kernelyard_scatter({', '.join(arguments)})")
+
+    def should_allocate(self) -> bool:
+        return False
+
+    def get_mutation_names(self) -> list[str]:
+        target: Any = self.inputs[0]
+        return [target.get_name()]
+
+
+lowering.register_lowering(_reinplace.scatter_over, type_promotion_kind=None)(_lower_scatter)
+lowering.register_lowering(_reinplace.updated, type_promotion_kind=None)(lambda base, _: base)
