@@ -30,13 +30,17 @@ function(ky_add_test name)
 endfunction()
 
 # ky_add_device_conformance(NAME PLUGIN name [PLUGIN_PATH folder] [ENVIRONMENT A=B ...]
-#                           [FAIL_REGEX regex] [LSTM])
+#                           [FAIL_REGEX regex] [LACKS tag] [LSTM])
 #
 # Runs the conformance suite on each kernel of a device's plugin, as the tests "NAME:conformance ...".
-# LSTM adds the tests of that operation.
+# LACKS leaves out the tests of something that it doesn't offer, and LSTM adds that operation's.
 function(ky_add_device_conformance name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "LSTM" "PLUGIN;PLUGIN_PATH;FAIL_REGEX" "ENVIRONMENT")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "LSTM" "PLUGIN;PLUGIN_PATH;FAIL_REGEX;LACKS" "ENVIRONMENT")
   set(environment KY_TEST_DEVICE=${arg_PLUGIN} KY_TEST_PLUGIN_PATH=${arg_PLUGIN_PATH} ${arg_ENVIRONMENT})
+  set(left_out "~[cpu]")
+  if(arg_LACKS)
+    string(APPEND left_out "~[${arg_LACKS}]")
+  endif()
   set(operations GEMM scatter gather)
   if(arg_LSTM)
     list(APPEND operations LSTM)
@@ -46,7 +50,7 @@ function(ky_add_device_conformance name)
     if(kernels STREQUAL "LSTM")
       add_test(NAME ${test} COMMAND lstm_test "~[cpu]")
     else()
-      add_test(NAME ${test} COMMAND conformance_test "~[cpu]*${kernels}*")
+      add_test(NAME ${test} COMMAND conformance_test "${left_out}*${kernels}*")
     endif()
     set_tests_properties(${test} PROPERTIES
       ENVIRONMENT "${environment}" FAIL_REGULAR_EXPRESSION "${arg_FAIL_REGEX}" TIMEOUT 900)

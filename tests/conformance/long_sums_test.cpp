@@ -21,7 +21,7 @@ Trial dot_product(std::int64_t length, const Shape& shape, const Multiply& multi
   return trial;
 }
 
-TEST_CASE("every scatter kernel's mean survives long slots and sums that overflow") {
+TEST_CASE("every scatter kernel's mean survives long slots and sums that overflow", "[mean]") {
   Roster roster("scatter");
   for (int seed = 0; seed < (device_under_test().empty() ? 150 : 40); ++seed) {
     Random random(seed);

@@ -106,7 +106,11 @@ bool Roster::run(Trial& trial, Entrant& entrant, std::size_t team, bool prepared
   return true;
 }
 
-bool Roster::wants_next() { return Random(offered_++).percent(share()); }
+bool Roster::wants_next() {
+  const bool wanted = Random(offered_++).percent(share());
+  has_dropped_ |= !wanted;
+  return wanted;
+}
 
 void Roster::examine(Trial trial) {
   const bool prepared = examined_ % 5 == 0;
@@ -132,7 +136,7 @@ std::string Roster::idle_kernels(int least) const {
     if (!entrant.is_pinned || entrant.offers == 0) continue;
     offers += entrant.offers;
     trials += entrant.trials;
-    if (entrant.trials >= least || share() < 100 || !device_.empty()) continue;
+    if (entrant.trials >= least || has_dropped_ || !device_.empty()) continue;
     text += entrant.name + " took " + std::to_string(entrant.trials) + " trials\n";
   }
   return offers > 0 && trials == 0 ? "no kernel took a trial" : text;

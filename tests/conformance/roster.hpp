@@ -63,6 +63,7 @@ class Roster {
   std::vector<Entrant> entrants_;
   Entrant tuner_;
   int examined_ = 0, offered_ = 0;
+  bool has_dropped_ = false;  ///< any trial, as outside the share
   std::string faults_;
 };
 

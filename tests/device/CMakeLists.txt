@@ -10,4 +10,5 @@ target_link_libraries(leaver PRIVATE kernelyard::kernelyard)
 target_compile_options(leaver PRIVATE -O0)
 set_target_properties(leaver PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
-ky_add_device_conformance(toy PLUGIN toy PLUGIN_PATH $<TARGET_FILE:toy> ENVIRONMENT KY_TEST_SHARE=30)
+ky_add_device_conformance(toy PLUGIN toy PLUGIN_PATH $<TARGET_FILE:toy> LACKS mean
+  ENVIRONMENT KY_TEST_SHARE=30)

@@ -12,9 +12,13 @@ import os
 import sys
 import warnings
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ._native import Error
 from ._registry import load_plugin
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
 
 _GROUP = "kernelyard.plugins"
 
@@ -28,16 +32,16 @@ def load_plugins() -> None:
 
 
 @functools.cache
-def plugin_files() -> list[Path]:
-    """Find the files, and warn of each entry that has none."""
+def plugin_files() -> dict[Path, EntryPoint]:
+    """Find each entry's file, and warn of each entry that has none."""
     if not any(map(_mentions_the_group, sys.path)):
-        return []
+        return {}
     from importlib import metadata
 
-    files = []
+    files = {}
     for entry in metadata.entry_points(group=_GROUP):
         try:
-            files.append(_file_in(entry.value, f"{entry.name}.so"))
+            files[_file_in(entry.value, f"{entry.name}.so")] = entry
         except Exception as error:  # finding a subpackage runs its parent, which may raise anything
             warnings.warn(f"the {_GROUP} entry {entry.name} is ignored: {error}", stacklevel=2)
     return files

@@ -66,16 +66,17 @@ enum : unsigned { cudaStreamNonBlocking = 1, cudaEventDefault = 0, cudaEventDisa
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream,
                                       unsigned flags) asm("emulated_cudaStreamCreateWithFlags");
-cudaError_t cudaStreamDestroy(cudaStream_t stream);
+cudaError_t cudaStreamDestroy(cudaStream_t stream) asm("emulated_cudaStreamDestroy");
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) asm("emulated_cudaStreamSynchronize");
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned flags = 0);
 cudaError_t cudaLaunchHostFunc(cudaStream_t stream, void (*function)(void*), void* argument);
 
-cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags);
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event,
+                                     unsigned flags) asm("emulated_cudaEventCreateWithFlags");
 cudaError_t cudaEventDestroy(cudaEvent_t event);
-cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream);
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) asm("emulated_cudaEventRecord");
 cudaError_t cudaEventQuery(cudaEvent_t event);
-cudaError_t cudaEventSynchronize(cudaEvent_t event);
+cudaError_t cudaEventSynchronize(cudaEvent_t event) asm("emulated_cudaEventSynchronize");
 cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end);
 
 // Graphs

@@ -1,12 +1,10 @@
 """What a frozen program needs and PyInstaller cannot see, as it is all found at run time."""
 
-from importlib import metadata
-from pathlib import Path
+from PyInstaller.utils.hooks import copy_metadata
 
-from PyInstaller.utils.hooks import copy_metadata, get_package_paths
+from kernelyard import _entry_points, install_prefix
 
-_package = Path(get_package_paths("kernelyard")[1])
-_entries = metadata.entry_points(group="kernelyard.plugins")
+_package = install_prefix()
 
 # The core looks for its plugins, and for the program that verifies others', in a folder beside it.
 binaries = [(str(_package / "lib/libkernelyard.so"), "kernelyard/lib")]
@@ -14,9 +12,7 @@ binaries += [(str(file), "kernelyard/lib/kernelyard") for file in _package.glob(
 hiddenimports = ["kernelyard._conversions", "kernelyard.torch._backend"]
 datas = copy_metadata("kernelyard")
 
-for _entry in _entries:
-    _file = Path(get_package_paths(_entry.value)[1], f"{_entry.name}.so")
-    if _file.exists() and _entry.dist is not None:
-        binaries.append((str(_file), _entry.value.replace(".", "/")))
-        hiddenimports.append(_entry.value)
-        datas += copy_metadata(_entry.dist.name)
+for _file, _entry in _entry_points.plugin_files().items():
+    binaries.append((str(_file), _entry.value.replace(".", "/")))
+    hiddenimports.append(_entry.value)
+    datas += copy_metadata(_entry.dist.name) if _entry.dist else []
