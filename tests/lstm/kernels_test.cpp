@@ -56,7 +56,9 @@ TEST_CASE("every LSTM kernel is right across windows, groups and stages") {
 TEST_CASE("every LSTM kernel's sigmoid and tanh are accurate from tiny values to huge ones") {
   for_both_kinds(
       [](Roster& roster, Random&) {
-        roster.examine(activation_lstm(roster.context(), 3, on_device() ? 1e-6 : 0));
+        for (const int every : {1, 51}) {  // a GPU's fused kernels take only small batches
+          roster.examine(activation_lstm(roster.context(), 3, on_device() ? 1e-6 : 0, every));
+        }
       },
       Roster::kSomeMayDecline);
 }

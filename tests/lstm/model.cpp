@@ -243,11 +243,13 @@ Trial sized_lstm(Random& random, const Context& packer, const ModelShape& shape,
 }
 
 // Unit 0 has c = sigmoid(x) * 1 + sigmoid(0) * tanh(0), and unit 1 has c = sigmoid(100) * tanh(x).
-Trial activation_lstm(const Context& packer, double ulps, double absolute) {
+Trial activation_lstm(const Context& packer, double ulps, double absolute, int every) {
   Values xs{0, FLT_MAX, -FLT_MAX};
   for (double size = 1e-30; size<1e30; size *= size> 1e-3 && size < 120 ? 1.004 : 3) {
     xs.insert(xs.end(), {double{static_cast<float>(size)}, -double{static_cast<float>(size)}});
   }
+  int position = 0;
+  std::erase_if(xs, [&](auto) { return position++ % every != 0; });
   Random random(0);
   Model model(random, {1, 2}, 0);
   const Array ih(KY_F32, {8, 1}), hh(KY_F32, {8, 2}), bias(KY_F32, {8});

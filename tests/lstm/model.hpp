@@ -61,7 +61,7 @@ Trial sized_lstm(Random& random, const Context& packer, const ModelShape& shape,
                  std::int64_t batch, bool ragged);
 
 /// The final c is sigmoid and tanh of values from tiny to huge, within `ulps` plus `absolute`.
-Trial activation_lstm(const Context& packer, double ulps, double absolute);
+Trial activation_lstm(const Context& packer, double ulps, double absolute, int every);
 
 /// Has infinities and NaN in each gate.
 Trial extreme_lstm(Random& random, const Context& packer);

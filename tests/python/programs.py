@@ -56,7 +56,7 @@ def _share(x, y):
         every = torch.arange(count) * 4 + tensor.untyped_storage().data_ptr()
         return every.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
 
-    return bool(torch.isin(addresses(x), addresses(y)).any())
+    return bool(torch.isin(addresses(x).flatten(), addresses(y).flatten()).any())
 
 
 class _Writer:
@@ -146,7 +146,7 @@ def generate(seed):
         rng.shuffle(drawn)
         for step in drawn:
             writer.add_line(step)
-        results = ", ".join(writer.pick() for _ in range(rng.randint(1, 4)))
+        results = ", ".join(writer.pick() for _ in range(rng.randint(1, 6)))
         source = "\n    ".join([f"def program({NAMES}):", *writer.lines, f"return ({results},)"])
         choices = ("plain", "leaf", "tracked") if seed % 2 else ("plain",)
         roles = {name: rng.choice(choices) for name in ARGUMENTS}

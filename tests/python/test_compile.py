@@ -11,6 +11,7 @@ import pytest
 import torch
 from torch._inductor.fx_passes import reinplace
 from torch._inductor.utils import run_and_get_code
+from torch.utils._pytree import tree_leaves
 
 import kernelyard.torch as kyt
 import programs
@@ -34,7 +35,7 @@ def outcome(function, inputs, gradients=False):
     arguments = [x.clone() for x in leaves]
     result = function(*arguments)
     if gradients:
-        outputs = [x for x in (result, *arguments) if x is not None and x.requires_grad]
+        outputs = [x for x in tree_leaves((result, arguments)) if x is not None and x.requires_grad]
         sum((x * torch.arange(x.numel()).reshape(x.shape).cos()).sum() for x in outputs).backward()
     return result, arguments, [x.grad for x in leaves]
 
@@ -252,7 +253,9 @@ def test_old_values_that_are_still_needed_survive():
         u = a.exp()
         kept = kyt.scatter(u, x, v)
         grown = u.clone().scatter_add_(0, x, v)
-        return kept * grown + u + kyt.aggregate(v, x, 4, reduce="mean")
+        total = kept * grown + u + kyt.aggregate(v, x, 4, reduce="mean")
+        returned = a * 3
+        return total, returned, kyt.scatter(returned, x, v)
 
     assert_matches_eager(function, [torch.randn(4), INDEX, torch.randn(6)], True)
 

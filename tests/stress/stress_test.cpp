@@ -154,8 +154,8 @@ struct FullDisk : Stress {
     const bool others_write = is_emulated();
 #endif
     if (mounted ? fill_and_run("true").status == 0 : !others_write) return true;
-    std::puts(mounted ? "No file system can be mounted here, so that is not tried."
-                      : "libomp and qemu write files, so a limit on those is not tried.");
+    skip(mounted ? "no file system can be mounted here; a limit on file sizes is tried"
+                 : "libomp and qemu die under a limit on file sizes; a full file system is tried");
     return false;
   }
 

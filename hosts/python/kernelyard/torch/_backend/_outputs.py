@@ -68,6 +68,13 @@ def restore_clones(graph: fx.Graph) -> None:
         _graph.retarget(snapshot, aten.clone.default)
 
 
+def sink_marks(graph: fx.Graph) -> None:
+    """Move the marks to the end, where their values are really read."""
+    output = _graph.output_of(graph)[0]
+    for marked in graph.find_nodes(op="call_function", target=_mark):
+        output.prepend(marked)
+
+
 def separate(graph: fx.Graph) -> None:
     """Remove the marks, and copy whatever would otherwise share memory."""
     copies = _graph.final_copies(graph)

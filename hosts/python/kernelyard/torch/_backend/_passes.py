@@ -23,6 +23,7 @@ _Step = Callable[[fx.Graph], None]
 
 
 def _after_inductor(graph: fx.Graph) -> None:
+    _outputs.sink_marks(graph)
     _reinplace.run(graph)
     _outputs.separate(graph)
 
