@@ -87,6 +87,7 @@ class _Writer:
     def computed(self, x):
         y = self.like(x)
         choices = [f"{x} * 2", f"{x} + {y}", f"{x} * {y}", f"{x} @ {y}", f"{x}.tanh()"]
+        choices += [f"{x} - {y}.sum(0)", f"{x}[index[:len({x})]] + {y}", f"{x}[..., index[:4]] * 2"]
         return self.rng.choice([*choices, f"torch.zeros_like({x})", f"{x}.flip(0)"])
 
     def cat(self, x):
@@ -142,7 +143,7 @@ def generate(seed):
     while True:
         writer = _Writer(rng)
         steps = writer.view, writer.clone, writer.computed, writer.cat, writer.scatter, writer.write
-        drawn = [writer.scatter, *rng.choices(steps, (4, 3, 2, 1, 3, 2), k=rng.randint(3, 9))]
+        drawn = [writer.scatter, *rng.choices(steps, (4, 3, 4, 1, 3, 2), k=rng.randint(3, 9))]
         rng.shuffle(drawn)
         for step in drawn:
             writer.add_line(step)

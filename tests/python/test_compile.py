@@ -238,6 +238,15 @@ def test_a_cat_keeps_the_values_from_before_a_scatter():
     assert_matches_eager(function, [torch.randn(3, 3), torch.randn(3, 3), torch.randn(6, 3)], True)
 
 
+def test_no_read_is_fused_to_before_a_scatter():
+    def function(u, w, v):
+        first = w[:, INDEX[:3]] * 2
+        u.index_add_(0, INDEX, v)
+        return first, first + u
+
+    assert_matches_eager(function, [torch.randn(3, 3), torch.randn(3, 3), torch.randn(6, 3)])
+
+
 def test_the_backward_pass_overwrites_no_result():
     def function(x):
         return (x * 2).exp(), (x * 3).exp().clone(), (x @ x).sin(), x @ x

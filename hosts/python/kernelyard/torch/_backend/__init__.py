@@ -8,7 +8,8 @@ compilation, so other backends are unaffected.
 3. ``_reinplace``: after Inductor's own rewrites, a scatter runs in place if that is proved unseen.
 4. ``_outputs``: whatever would now share memory against those notes gets a copy.
 5. ``_lowering``: the generated code calls the extension.
-6. ``_arguments``: each call checks that its arguments overlap as they did when it was compiled.
+6. ``_ordering``: no loop is moved across a write in place.
+7. ``_arguments``: each call checks that its arguments overlap as they did when it was compiled.
 """
 
 from __future__ import annotations

@@ -12,14 +12,9 @@ import torch
 from torch import fx
 from torch._inductor import config
 
-from . import _lowering, _outputs, _reinplace  # noqa: F401 (_lowering registers our operators)
+from . import _lowering, _ordering, _outputs, _reinplace  # noqa: F401 (_lowering registers itself)
 
-try:
-    from torch._inductor.custom_graph_pass import CustomGraphPass
-except ImportError:  # PyTorch 2.5, whose cache pickles the pass
-    CustomGraphPass = object  # type: ignore[assignment, misc]
-
-_Step = Callable[[fx.Graph], None]
+_Step = Callable[[Any], Any]
 
 
 def _after_inductor(graph: fx.Graph) -> None:
@@ -28,11 +23,12 @@ def _after_inductor(graph: fx.Graph) -> None:
     _outputs.separate(graph)
 
 
-_HOOKS = {
+_HOOKS: dict[str, _Step] = {
     "joint_custom_pre_pass": _outputs.mark,
     "joint_custom_post_pass": _outputs.refresh_marks,
     "post_grad_custom_pre_pass": _outputs.restore_clones,
     "post_grad_custom_post_pass": _after_inductor,
+    "_pre_fusion_custom_pass": _ordering.keep_dependencies,
 }
 
 
@@ -59,14 +55,27 @@ def _source_hash() -> str:
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
-class _Pass(CustomGraphPass):
+def _cacheable_kinds() -> list[type]:
+    """Return the classes that Inductor's caches ask of a pass. PyTorch 2.5's just pickle it."""
+    try:
+        from torch._inductor import custom_graph_pass
+    except ImportError:
+        return []
+    kinds = vars(custom_graph_pass)
+    return [kinds[name] for name in ("CustomGraphPass", "CustomSchedulerPass") if name in kinds]
+
+
+class _Pass(*_cacheable_kinds()):  # type: ignore[misc]
     def __init__(self, theirs: Any, ours: _Step, key: str | None) -> None:
         self.theirs = list(theirs) if isinstance(theirs, (list, tuple)) else [theirs]
         self.ours, self.key = ours, key
 
-    def __call__(self, graph: fx.Graph) -> None:
+    def __call__(self, subject: Any) -> Any:
+        """Change a graph in place, or return the scheduler's list of nodes."""
         for step in (*self.theirs, self.ours):
-            step(graph)
+            changed = step(subject)
+            subject = changed if isinstance(subject, list) else subject
+        return subject
 
     def uuid(self) -> Any:
         """Return the caches' key, or None to bypass them."""
