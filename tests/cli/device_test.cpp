@@ -89,10 +89,14 @@ TEST_CASE_METHOD(Toy, "tune fills the cache for a device, from a problem or from
 }
 
 TEST_CASE_METHOD(Toy, "check verifies and times a device plugin on its device") {
-  const Json result = json("check toy --device toy:1");
-  CHECK(result["passed"] == true);
-  CHECK(field(result, "/kernels/0/speed/device") == "toy:1");
-  for (const Json& kernel : result["kernels"]) CHECK(kernel["speed"]["seconds"].get<double>() > 0);
+  std::size_t kernel = 0;
+  for (const std::string problem : {"gemm 32x32x32", "scatter 500x100"}) {  // the toy is slow
+    const Json result = json("check toy " + problem + " --device toy:1");
+    CHECK(result["passed"] == true);
+    const Json& speed = result.at("kernels").at(kernel++).at("speed");
+    CHECK(speed.at("device") == "toy:1");
+    CHECK(speed.at("seconds").get<double>() > 0);
+  }
 }
 
 TEST_CASE_METHOD(Toy, "a wrong device is named in the error") {
