@@ -8,6 +8,7 @@ import pytest
 import torch
 from hypothesis import assume, given, settings
 from torch.autograd import gradcheck, gradgradcheck
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
@@ -239,6 +240,11 @@ def test_a_parameter_is_not_overwritten():
             parameter, INDEX, torch.ones(6), None, None, 0, "add", True, "error", False, False
         )
     assert not parameter.any()
+
+
+def test_a_tracer_sees_an_in_place_scatter():
+    graph = make_fx(lambda target: kyt.scatter_(target, INDEX, 1))(torch.zeros(3))
+    assert graph(torch.zeros(3)).tolist() == [2, 1, 3]
 
 
 def test_in_place_scatter_bumps_the_version():

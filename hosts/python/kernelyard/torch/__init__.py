@@ -4,7 +4,7 @@ They compile with ``fullgraph=True`` under any backend. ``torch.compile(backend=
 needs no import: it brings the same kernels to a model that calls PyTorch's own scatters.
 """
 
-from . import _batching, _gather_grad, _in_place, _matmul_grad  # noqa: F401 (they register kernels)
+from . import _autocast, _batching, _gather_grad, _in_place, _matmul_grad  # noqa: F401 (they register kernels)
 from ._functions import aggregate, gather, gather_dot, matmul, scatter, scatter_
 from ._packed import PackedIndex, pack_index
 

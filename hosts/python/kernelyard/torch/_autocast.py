@@ -18,11 +18,6 @@ _Rule = Callable[[str, Sequence[Tensor]], torch.dtype]
 _CAST_TYPES = (torch.float32, torch.float16, torch.bfloat16)
 
 
-def is_on(tensor: Tensor) -> bool:
-    """Tell whether autocast applies where this tensor is."""
-    return torch.is_autocast_enabled(tensor.device.type)
-
-
 def _narrow(device: str, _: Sequence[Tensor]) -> torch.dtype:
     return torch.get_autocast_dtype(device)
 

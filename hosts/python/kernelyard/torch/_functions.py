@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from .._types import Activation, OutOfRange, Reduce
-from . import _autocast, _autograd, _ops
+from . import _autograd, _ops
 from ._packed import PackedIndex
 
 
@@ -63,10 +63,10 @@ def scatter_(
     index, src_index, out_of_range = _unpack(index, src_index, out_of_range, target, axis)
     src = _as_tensor(src, target)
     rest = index, src, src_index, weight, axis, reduce, include_self, out_of_range, unique, sorted
-    if arg is None:
-        _ops.scatter_(target, *rest)
-    elif _autograd.is_inert(target, src, weight) and not _autocast.is_on(target):
+    if _is_unwatched(target, src, weight):
         _ops.run_scatter(target, *rest, arg)
+    elif arg is None:
+        _ops.scatter_(target, *rest)
     else:
         result, winners = _ops.scatter_arg(target.clone(), *rest, arg)
         target.copy_(result)
@@ -137,6 +137,17 @@ def matmul(
     """Return ``activation(alpha * a @ b + bias)``, with torch.matmul's shape rules."""
     result: Tensor = _ops.matmul(a, b, bias, alpha, activation)
     return result
+
+
+def _is_unwatched(target: Tensor, src: Tensor, weight: Tensor | None) -> bool:
+    """Tell whether a call may skip the dispatcher, which costs several times a small scatter."""
+    return _autograd.is_inert(target, src, weight) and not (
+        target.is_meta
+        or torch._C._is_any_autocast_enabled()
+        or torch._C._len_torch_dispatch_stack()
+        or torch.overrides.has_torch_function((target, src))
+        or torch._C._get_tracing_state()
+    )
 
 
 def _checked_size(size: int | Tensor) -> int:
