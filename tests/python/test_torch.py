@@ -46,9 +46,8 @@ def assert_same_with_gradients(actual, expected, inputs):
     torch.testing.assert_close(*gradients)
 
 
-@settings(max_examples=2 * settings.default.max_examples)
-@given(cases(types=(np.float64,), small=True))
-def test_scatter_passes_gradcheck_in_every_form(case):
+def differentiable(case):
+    """Return a case's scatter as a function, its inputs, and inputs where it has a derivative."""
     keywords = {k: tensor(v) if isinstance(v, np.ndarray) else v for k, v in case.keywords.items()}
     index, weight = tensor(case.index), keywords.pop("weight", None)
 
@@ -56,10 +55,17 @@ def test_scatter_passes_gradcheck_in_every_form(case):
         return kyt.scatter(target, index, src, weight=weight, **keywords)
 
     inputs = tensor(case.target), tensor(case.src), weight
-    np.testing.assert_array_equal(call(*inputs).detach(), sequential(case)[0])
     if keywords["reduce"] in ("min", "max"):  # which have no derivative at a tie
-        inputs = [None if x is None else leaf(*x.shape) for x in inputs]
-    assert gradcheck(call, inputs, fast_mode=True)
+        return call, inputs, [None if x is None else leaf(*x.shape) for x in inputs]
+    return call, inputs, inputs
+
+
+@settings(max_examples=2 * settings.default.max_examples)
+@given(cases(types=(np.float64,), small=True))
+def test_scatter_passes_gradcheck_in_every_form(case):
+    call, inputs, smooth = differentiable(case)
+    np.testing.assert_array_equal(call(*inputs).detach(), sequential(case)[0])
+    assert gradcheck(call, smooth, fast_mode=True)
 
 
 @settings(max_examples=3 * settings.default.max_examples)

@@ -11,7 +11,7 @@ from torch.autograd import forward_ad, gradcheck
 
 import kernelyard.torch as kyt
 from scatter_cases import cases
-from test_torch import INDEX, SRC_INDEX, leaf, tensor
+from test_torch import INDEX, SRC_INDEX, differentiable
 
 GRID = torch.tensor([[2, 0], [2, 1], [2, 0]])
 PACKED = kyt.pack_index(INDEX, 4, SRC_INDEX)
@@ -161,15 +161,7 @@ def test_each_sample_may_have_its_own_index(call):
 
 @given(cases(types=(np.float64,), small=True))
 def test_scatter_passes_gradcheck_forwards_in_every_form(case):
-    keywords = {k: tensor(v) if isinstance(v, np.ndarray) else v for k, v in case.keywords.items()}
-    index, weight = tensor(case.index), keywords.pop("weight", None)
-
-    def call(target, src, weight):
-        return kyt.scatter(target, index, src, weight=weight, **keywords)
-
-    inputs = tensor(case.target), tensor(case.src), weight
-    if keywords["reduce"] in ("min", "max"):  # which have no derivative at a tie
-        inputs = [None if x is None else leaf(*x.shape) for x in inputs]
+    call, _, inputs = differentiable(case)
     assert gradcheck(call, inputs, fast_mode=True, check_forward_ad=True, check_backward_ad=False)
 
 

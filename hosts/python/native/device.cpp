@@ -48,10 +48,7 @@ void copy(nb::handle out_object, nb::handle array_object, nb::handle stream) {
 
 nb::object to_device(nb::handle array_object, nb::handle device, nb::handle stream) {
   Operand array(array_object, {.op = "to_device", .name = "array", .may_stay_on_host = true});
-  nb::object result = DeviceArray::empty(find_device(device), *array.get());
-  Operand out(result, {"to_device", "out", Role::kOutput});
-  copy_between(out, array, stream);
-  return result;
+  return copy_to(find_device(device), array, stream);
 }
 
 // Waits as a call that writes the array would.
@@ -105,6 +102,13 @@ nb::object export_array(nb::pointer_and_handle<DeviceArray> self, nb::handle str
 }
 
 }  // namespace
+
+nb::object copy_to(ky_device device, Operand& array, nb::handle stream) {
+  nb::object result = DeviceArray::empty(device, *array.get());
+  Operand out(result, {"to_device", "out", Role::kOutput});
+  copy_between(out, array, stream);
+  return result;
+}
 
 ky_device find_device(nb::handle name) {
   const nb::str spelling(name);

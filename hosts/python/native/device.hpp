@@ -11,6 +11,11 @@
 
 namespace ky::python {
 
+class Operand;
+
+// A new kernelyard.DeviceArray with an operand's values, behind any queued work on them.
+nb::object copy_to(ky_device device, Operand& array, nb::handle stream);
+
 // Takes "cpu", "vulkan", "cuda:1", or an object that prints as one, like a torch.device.
 ky_device find_device(nb::handle name);
 nb::str device_name(ky_device device);

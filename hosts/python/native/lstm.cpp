@@ -21,13 +21,7 @@ nb::object copy_weight(nb::handle name, nb::handle weight_object) {
                                  .name = nb::cast<const char*>(name),
                                  .dtype = ky_dtype_of(KY_F32),
                                  .may_stay_on_host = true});
-  nb::object copy = DeviceArray::empty({KY_DEVICE_CPU, 0}, *weight.get());
-  Operand out(copy, {"lstm", "out", Role::kOutput});
-  run(std::array{&out, &weight}, {.work = kLargeWork, .joins_framework = false},
-      [&](ky_context* context, ky_stream*) {
-        return ky_copy(context, out.get(), weight.get(), nullptr);
-      });
-  return copy;
+  return copy_to({KY_DEVICE_CPU, 0}, weight, Py_None);
 }
 
 // `named` is a list of (name, copy).
