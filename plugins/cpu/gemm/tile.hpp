@@ -36,9 +36,17 @@ class Tile {
   static constexpr bool b_in_panel = P.b == Path::b_panel || P.b == Path::lines;
   static constexpr bool b_in_lines = P.b == Path::any_b || P.b == Path::lines;
 
-  /// Steps in each turn of the inner loop. That takes a register for each sum and for a row of B.
-  static constexpr int together =
-      P.a == Path::any_a || P.b == Path::copied || (Rows + 1) * Vectors >= S::registers ? 1 : 4;
+  /// Whether the registers hold the sums, and what several steps in a row take of A and B.
+  static constexpr bool has_room = [] {
+    if constexpr (requires { typename S::TileLoop; }) {
+      return S::TileLoop::fits(Rows, Vectors, P.a == Path::a_panel);
+    } else {
+      return (Rows + 1) * Vectors < S::registers;
+    }
+  }();
+
+  /// Steps in each turn of the inner loop.
+  static constexpr int together = P.a == Path::any_a || P.b == Path::copied || !has_room ? 1 : 4;
 
   using Fetch = FetchOwn < divide_up(width, per_line),
         P.b == Path::b_panel&& width<2 * per_line, P.a == Path::a_panel && (Rows > 8)>;
@@ -83,10 +91,8 @@ class Tile {
   [[gnu::always_inline]] static void advance(Sums& sums, Cursor& at, int64_t steps, Tail tail,
                                              Policy fetch) {
     at.left -= steps;
-    if constexpr (requires { typename S::TileLoop; }) {  // an instruction set's own
-      using Own = typename S::TileLoop;
-      if constexpr (Turn == Own::turn && Own::fits(Rows, Vectors, P.a == Path::a_panel))
-        return Own::template advance<P.a == Path::a_panel>(sums, at, steps, fetch);
+    if constexpr (requires { requires Turn == S::TileLoop::turn; }) {  // an instruction set's own
+      return S::TileLoop::template advance<P.a == Path::a_panel>(sums, at, steps, fetch);
     }
     std::array<int64_t, Rows> rows;  // the bytes from `a` to each row's element
     KY_UNROLLED for (int i = 0; i < Rows; ++i) rows[i] = i * at.a_row * int64_t{sizeof(T)};
