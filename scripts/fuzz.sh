@@ -5,7 +5,7 @@ source "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/prelude.sh"
 cd "$root"
 
 build=build/fuzz
-targets=(cache call cgroup description environment list manifest report)
+targets=(cache call cgroup description environment list manifest report weights)
 
 usage() {
   cat <<END

@@ -62,6 +62,12 @@ ky_add_fuzz_target(list SOURCES list_target.cpp LIBRARIES kernelyard_workload ZL
 ky_add_fuzz_target(manifest SOURCES manifest_target.cpp $<TARGET_OBJECTS:kernelyard>
                    LIBRARIES ky_core_internals)
 ky_add_fuzz_target(report SOURCES report_target.cpp LIBRARIES kernelyard_replay)
+ky_add_fuzz_target(weights SOURCES weights_target.cpp call/script.cpp)
+foreach(plugin avx2 neon)
+  if(TARGET ${plugin})
+    add_dependencies(fuzz_weights ${plugin})
+  endif()
+endforeach()
 
 if(KERNELYARD_FUZZ)
   return()

@@ -14,6 +14,7 @@
 
 #include "stress/problem.hpp"
 #include "stress/scenarios.hpp"
+#include "support/report.hpp"
 
 namespace ky::test {
 namespace {
@@ -44,6 +45,34 @@ void first_calls(int threads) {
       Problem(*made[0]).solve(nullptr, Way::one_liner);
       if (caller % 16 == 0) report_of(nullptr);
     });
+  }
+}
+
+void turns(int threads) {
+  std::vector<Problem> first{Problem::product("200x6x6x6"),  // for a generated kernel
+                             Problem::product("64x64x64"),
+                             Problem::product("2x96x128 --format int4"),
+                             Problem::product("12x48x64 --format int8 --bias"),
+                             {"scatter", "900x40 --width 32"}};
+  for (Problem& problem : first) problem.solve(nullptr, Way::direct);
+  const auto has_had_turns = [](const Json& choice) {
+    return choice.at("source") == "measured" ||
+           choice.value("timed_on", "") == "the program's own calls";
+  };
+  while (!std::ranges::all_of(Json::parse(report_of(nullptr)).at("choices"), has_had_turns)) {
+    std::latch started(threads);
+    std::vector<std::jthread> callers(threads);
+    for (std::jthread& caller : callers) {
+      caller = std::jthread([&, own = first]() mutable {
+        started.arrive_and_wait();
+        for (std::size_t call = 0; call < 40 * own.size(); ++call) {
+          Problem& problem = own[call / 40];
+          require_ok(problem.run(nullptr, Way::direct));
+          require(problem.has_the_bits_of(first[call / 40]), "the bits never change",
+                  problem.name().c_str());
+        }
+      });
+    }
   }
 }
 

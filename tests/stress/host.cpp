@@ -13,6 +13,8 @@ int main(int argc, char** argv) {
   const int number = std::stoi(argv[2]);
   if (scenario == "first-calls") {
     first_calls(number);
+  } else if (scenario == "turns") {
+    turns(number);
   } else if (scenario == "forks") {
     forks(number);
   } else if (scenario == "die-in-write") {

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <kernelyard/detail/element.hpp>
 #include <map>
 
@@ -237,6 +238,10 @@ void Problem::judge(ky_status status) const {
 void Problem::solve(ky_context* context, Way way) {
   require_ok(run(context, way), name_.c_str());
   judge(KY_OK);
+}
+
+bool Problem::has_the_bits_of(const Problem& copy) const {
+  return std::memcmp(present_[0].data(), copy.present_[0].data(), present_[0].size()) == 0;
 }
 
 std::string resized(const std::string& sample, double largest, std::minstd_rand& random) {

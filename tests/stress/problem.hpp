@@ -54,6 +54,9 @@ class Problem {
   /// Ends the process unless it gives the right answer.
   void solve(ky_context* context, Way way);
 
+  /// Compares its first output with that of a copy of it.
+  [[nodiscard]] bool has_the_bits_of(const Problem& copy) const;
+
  private:
   using Contents = std::vector<std::vector<std::byte>>;  ///< of each operand
 

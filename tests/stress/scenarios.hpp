@@ -8,6 +8,10 @@ namespace ky::test {
 /// `threads` threads make the process's first calls at once, of every operation in every way.
 void first_calls(int threads);
 
+/// `threads` threads repeat a few problems until kernels have taken turns on the calls of each.
+/// No result may differ from the first by a bit.
+void turns(int threads);
+
 /// Forks `count` times while other threads tune every operation.
 void forks(int count);
 

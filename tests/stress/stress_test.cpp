@@ -65,6 +65,17 @@ TEST_CASE_METHOD(Stress, "64 threads make their first calls at once") {
   check_cache(9);
 }
 
+TEST_CASE_METHOD(Stress, "the calls of 64 threads tune their classes and keep their bits") {
+  for (int round = 0; round < scaled(1, 10); ++round) {
+    fs::remove_all(cache());
+    const Json tuned = report(host("turns", 64));
+    CHECK(field(tuned, "/notes") == "[]");
+    CHECK(tuned.at("choices").size() == 5);
+    CHECK(tuned.at("tuning").at("turns") >= 3);
+  }
+  check_cache(9);
+}
+
 TEST_CASE_METHOD(Stress, "16 processes tune into one cache while some are killed") {
   const int problems = scaled(27, 200);
   // Those that are to die start further down the list, so that something is left for them to tune.
