@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <cfenv>
 #include <random>
+#include <unordered_set>
 #include <vector>  // Boost.DLL 1.74 forgets it
 
 #define BOOST_DLL_USE_STD_FS
@@ -101,8 +102,10 @@ std::string build_of(const std::vector<Kernel>& kernels) {
 
 std::vector<Kernel> list_kernels(const ky_plugin& table, const Plugin& plugin) {
   std::vector<Kernel> kernels;
+  std::unordered_set<std::string_view> names;
   kernels.reserve(plugin.operations.size());
   for (const Description& op : plugin.operations) {
+    names.insert(op.reference_kernel.name);
     kernels.push_back({op.reference_kernel, &op.reference_kernel, &plugin, true});
   }
   for (std::size_t i = 0; i < table.kernel_count; ++i) {
@@ -119,9 +122,7 @@ std::vector<Kernel> list_kernels(const ky_plugin& table, const Plugin& plugin) {
       demand(packing.bytes != nullptr && packing.pack != nullptr,
              "has a kernel, {}, whose packing lacks `bytes` or `pack`", name);
     }
-    for (const Kernel& other : kernels) {
-      demand(name != other.name, "has two kernels named {}", name);
-    }
+    demand(names.insert(kernel.name).second, "has two kernels named {}", name);
     kernel.unmet_needs = unmet(kernel.needs != nullptr ? kernel.needs : "");
     kernels.push_back(std::move(kernel));
   }

@@ -5,6 +5,8 @@ Each other operation has one module, with its operator, its function and all its
 
 from __future__ import annotations
 
+import inspect
+import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -15,6 +17,10 @@ from .. import _native
 from . import _packed
 
 library = torch.library.Library("kernelyard", "DEF")
+
+# register_fake asks which module has this file. Left to find out, inspect would resolve the path of
+# every module that is loaded, which takes as long as the rest of our import.
+inspect.modulesbyfile[os.path.abspath(__file__)] = __name__
 
 
 class Scatter(NamedTuple):
