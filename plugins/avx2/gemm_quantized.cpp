@@ -3,5 +3,6 @@
 
 void ky::cpu::add_quantized_kernels(KernelTable& table) {
   add_quantized_rows_kernels<Avx2<float>>(table, 90e9);
+  add_decoded_rows_kernel<Avx2<float>, 4, 6>(table, 90e9);
   add_integer_kernels<Avx2<float>, Avx2Dots>(table, "_integer", 90e9);
 }

@@ -107,7 +107,8 @@ TEST_CASE_METHOD(Fresh, "threads may race to the first use of a packed matrix") 
 }
 
 TEST_CASE_METHOD(Fresh, "a packed matrix takes 1.1 times its data and 4 KiB, however it is used") {
-  if (kThreadSanitizer) return skip("this sanitizer rounds each allocation up by as much as a fifth");
+  if (kThreadSanitizer)
+    return skip("this sanitizer rounds each allocation up by as much as a fifth");
   const auto [rows, cols] =
       GENERATE(table<int64_t, int64_t>({{9, 9}, {200, 200}, {1024, 17}, {33, 512}}));
   const Context quiet = context.with({.threads = 1, .tune = KY_OFF});

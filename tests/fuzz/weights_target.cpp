@@ -65,11 +65,10 @@ Handle<ky_packed> pack(const Line& line, int64_t k, int64_t n, std::string_view 
                            scales.tensor(), offsets.tensor()};
   ky_packed* packed = nullptr;
   const ky_status status =
-      line.name != "given"
-          ? ky_pack_matrix_as(context(), tensors.data(), &options, &packed)
-          : ky_pack_quantized(context(), &tensors[1], &tensors[2],
-                              line.number("offsets") != 0 ? &tensors[3] : nullptr, &options,
-                              &packed);
+      line.name != "given" ? ky_pack_matrix_as(context(), tensors.data(), &options, &packed)
+                           : ky_pack_quantized(context(), &tensors[1], &tensors[2],
+                                               line.number("offsets") != 0 ? &tensors[3] : nullptr,
+                                               &options, &packed);
   expect(status <= KY_ERROR_TYPE, "bad weights are the caller's mistake", ky_last_error());
   expect((status == KY_OK) == (packed != nullptr), "only success gives a handle");
   return {packed, ky_packed_destroy};

@@ -133,6 +133,26 @@ def test_many_rows_have_the_bits_of_the_unpacked_matrix(plugin, threads, format)
         np.testing.assert_array_equal(ky.matmul(a, packed), ky.matmul(a, plain))
 
 
+@given(
+    st.tuples(st.integers(13, 64), st.integers(1, 450), st.sampled_from([32, 264, 1048, 1051])),
+    st.sampled_from([4, 8]), st.sampled_from([32, 40, 100, 512]), st.booleans(), seeds,
+)  # fmt: skip
+def test_decoding_in_the_first_strip_keeps_those_bits(
+    plugin, threads, sizes, bits, group, has_offsets, seed
+):
+    kernel = "narrow_gemm_decoded_rows"
+    if plugin["name"] not in ("avx2", "avx512"):
+        pytest.skip(f"{plugin['name']} has no {kernel}")
+    rng, (m, n, k) = np.random.default_rng(seed), sizes
+    scales, offsets = rng.standard_normal((2, -(-k // group), n)).astype(rng.choice(["f2", "f4"]))
+    values = rng.integers(0, 2**bits, (k, n), np.uint8)
+    packed = ky.pack_quantized(values, scales, offsets if has_offsets else None, bits, group)
+    a = lay_out(rng, normal(m, k, seed=seed))
+    expected = ky.matmul(a, ky.pack_matrix(packed.unpack()))
+    with ky.options(kernel=f"narrow_gemm={plugin['name']}/{kernel}"):
+        np.testing.assert_array_equal(ky.matmul(a, packed), expected)
+
+
 @pytest.mark.parametrize("format", FORMATS)
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 @pytest.mark.parametrize("rows", [2, 30])

@@ -77,6 +77,13 @@ double estimate_packed_rows(const ky_call& call, int64_t width) {
                     0.9 * s.reading);
 }
 
+double estimate_decoded_rows(const ky_call& call, int64_t width) {
+  const ColumnShare s(call, 64);
+  const double vectors = std::ceil(s.n / real(width)) * real(width) / s.lanes;
+  return 200e-9 + s.m * (0.2e-9 * s.k + 3e-9 * vectors) +
+         s.k * vectors * (1.02 * s.m + 1.5) * s.vector_slot;
+}
+
 double estimate_outer(const ky_call& call, int64_t width, bool by_depth) {
   const ColumnShare s(call, width, by_depth ? call.threads : 1);
   const double patches = std::ceil(s.n / real(width)), vectors = patches * real(width) / s.lanes;

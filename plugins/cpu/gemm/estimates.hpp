@@ -18,6 +18,7 @@ double estimate_small(const ky_call& call, const sdk::Microkernel<T>& tile, bool
 /// `width` is that of a patch.
 double estimate_outer(const ky_call& call, std::int64_t width, bool by_depth);
 double estimate_packed_rows(const ky_call& call, std::int64_t width);
+double estimate_decoded_rows(const ky_call& call, std::int64_t width);
 double estimate_dot(const ky_call* call);
 double estimate_ordered_dot(const ky_call* call);
 

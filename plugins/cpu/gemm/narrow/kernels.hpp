@@ -1,6 +1,7 @@
 // The kernels for quantised weights that have no tile, for an instruction set.
 #pragma once
 
+#include "cpu/gemm/narrow/decoded_rows.hpp"
 #include "cpu/gemm/narrow/integer_pieces.hpp"
 #include "cpu/gemm/tiled.hpp"
 #include "sdk/gemm_finish.hpp"
@@ -35,6 +36,15 @@ void add_quantized_rows_kernels(KernelTable& table, double flops) {
         &add_quantized<S, 4, FloatPieces<S, 4>>(table, "_rows", flops, 1.3, 1)}) {
     if constexpr (S::fused) kernel->keeps_order = [](const ky_call*) { return 1; };
   }
+}
+
+template <class S, int FirstRows, int MostRows>
+void add_decoded_rows_kernel(KernelTable& table, double flops) {
+  ky_kernel& kernel = table.add<DecodedRowsGemm<S, FirstRows, MostRows>>(
+      "narrow_gemm", 0, {"narrow_gemm_decoded_rows"}, threaded_gemm);
+  kernel.config = table.keep(VectorRate{S::lanes, flops});
+  mark_as_chained(kernel);
+  mark_as_reading_panels(kernel);
 }
 
 /// They have an order of their own, and compete with it.
