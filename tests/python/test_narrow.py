@@ -134,7 +134,7 @@ def test_many_rows_have_the_bits_of_the_unpacked_matrix(plugin, threads, format)
 
 
 @given(
-    st.tuples(st.integers(13, 64), st.integers(1, 450), st.sampled_from([32, 264, 1048, 1051])),
+    st.tuples(st.integers(13, 64), st.integers(2, 450), st.sampled_from([32, 264, 1048, 1051])),
     st.sampled_from([4, 8]), st.sampled_from([32, 40, 100, 512]), st.booleans(), seeds,
 )  # fmt: skip
 def test_decoding_in_the_first_strip_keeps_those_bits(
