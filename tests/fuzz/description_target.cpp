@@ -15,7 +15,8 @@ int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   }
   const ky_op& op = *description_of(context.get(), description[0].name.c_str());
   for (const ky_op_attribute& own : ky::test::named(op.attributes)) {
-    if (has("via count size tail kernel reproducible", own.name)) return 0;  // a script's own words
+    if (has("via count bytes tail kernel reproducible", own.name))
+      return 0;  // a script's own words
   }
   std::vector<Script> calls;
   for (const std::string& sample : ky::test::samples_of(op)) {

@@ -59,7 +59,7 @@ class Caller {
       const bool is_word = own.kind != KY_ATTRIBUTE_REAL && std::isalpha((*value)[0] & 127) != 0;
       attributes_.push_back({own.name, call_.real(own.name), is_word ? value->c_str() : nullptr});
     }
-    const ky_invoke_options options{static_cast<std::size_t>(call_.number("size", sizeof options)),
+    const ky_invoke_options options{static_cast<std::size_t>(call_.number("bytes", sizeof options)),
                                     attributes_.data(), attributes_.size(), stream};
     const bool plausible = options.size >= sizeof options.size && options.size <= 4096;
     options_ = std::vector<char>(plausible ? options.size : sizeof options.size,

@@ -2,7 +2,7 @@
 //
 //     via          how the call is made, as below
 //     count        how many operands are passed
-//     size, tail   the size of the options, and the bytes beyond the known ones
+//     bytes, tail  the size of the options, and the bytes beyond the known ones
 //
 // ky_copy and the ky_pack functions are named like operations, without the "ky_".
 #pragma once

@@ -106,7 +106,7 @@ class Mutator {
       case 4:
         return set("reproducible", below(2));
       default:
-        return set(pick({"count", "size", "tail"}), 4 * below(12));
+        return set(pick({"count", "bytes", "tail"}), 4 * below(12));
     }
   }
 
