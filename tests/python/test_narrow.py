@@ -1,6 +1,7 @@
 """Products with weights that are narrower than the activations."""
 
 import concurrent.futures
+import contextlib
 import pickle
 from pathlib import Path
 
@@ -227,6 +228,19 @@ def test_a_weight_that_is_not_finite_is_named(format, value):
         ky.pack_matrix(b[2], format=format)
     with pytest.raises(ValueError, match=r"in b\[2\], matrix\[65, 33\]"):
         ky.pack_matrix(b, format=format)
+
+
+def test_finite_numbers_never_make_an_infinite_weight():
+    values, scales = np.ones((40, 3), np.int8), np.full((2, 3), 1e37, np.float32)
+    assert np.isfinite(unpacked(ky.pack_quantized(values, scales))).all()
+    values[35, 2] = 100
+    with pytest.raises(ValueError, match=r"weight \[35, 2\], with a scale of 1e\+37, does not fit"):
+        ky.pack_quantized(values, scales)
+    rng, largest = np.random.default_rng(0), np.finfo("f4").max
+    for format in [*GGUF] * 20:
+        b = rng.uniform(-largest, largest, (32, 1)).astype("f4")
+        with contextlib.suppress(ValueError):
+            assert np.isfinite(unpacked(ky.pack_matrix(b, format=format))).all()
 
 
 VALUES, SCALES = np.ones((200, 3), np.int8), np.ones((7, 3), np.float32)

@@ -185,7 +185,22 @@ QuantizedMatrix adopt(const ByteMatrix& values, const Operand& scales, const Ope
   return made;
 }
 
+/// Finite factors can still make a weight that is not.
+void expect_no_overflow(const QuantizedMatrix& matrix) {
+  const QuantizedLayout& layout = matrix.layout;
+  if (layout.half_scales && !layout.has_offsets) return;
+  matrix.for_each_group([&](const QuantizedGroup& own, int64_t group, int64_t col) {
+    if (std::isfinite(256 * std::abs(own.scale()) + std::abs(own.offset()))) return;
+    for (int64_t step = 0; step < layout.depth_of(group); ++step) {
+      if (std::isfinite(own.element(step))) continue;
+      fail(KY_ERROR_VALUE, "the quantised weight [{}, {}], with a scale of {}, does not fit f32",
+           group * layout.group + step, col, own.scale());
+    }
+  });
+}
+
 std::shared_ptr<const Packed> holding(QuantizedMatrix matrix) {
+  expect_no_overflow(matrix);
   const auto packed = std::make_shared<Packed>();
   const QuantizedMatrix& kept = packed->quantized.emplace(std::move(matrix));
   const std::array shape{kept.layout.rows, kept.layout.cols};
