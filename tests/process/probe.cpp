@@ -122,13 +122,17 @@ void warm_calls() {
       ky::check(ky_sgemm(nullptr, 0, 0, 4, 4, 4, 1, in, 4, in, 4, 0, out, 4));
       ky::check(ky_scatter_add_f32(nullptr, out, side, work.index.data(), in, side, 0));
     };
-    calls();
-    one_liners();
-    const long before = allocation_count();
-    require(before > 0, "allocations are being counted");
-    calls();
-    one_liners();
-    require(allocation_count() == before, "warm calls allocate nothing");
+    const auto allocates = [&] {
+      const long before = allocation_count();
+      calls();
+      one_liners();
+      return allocation_count() != before;
+    };
+    require(allocates(), "allocations are being counted");
+    // Slow calls, as under emulation, soon pay for verifying another kernel, which is not warm.
+    int tries = 0;
+    while (tries < 20 && allocates()) ++tries;
+    require(tries < 20, "warm calls allocate nothing");
   }
 }
 

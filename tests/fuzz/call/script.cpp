@@ -1,11 +1,39 @@
 #include "fuzz/call/script.hpp"
 
+#include <array>
 #include <kernelyard/types.hpp>
 
 #include "fuzz/target.hpp"
 #include "support/operations.hpp"
 
 namespace ky::fuzz {
+namespace {
+
+using Values = std::array<std::vector<std::int64_t>, KY_MAX_OPERANDS>;
+
+/// The integers of a small sample, where the operation has its own way to make valid ones.
+Values integers_filled_by(const ky_op& op, const ky_op_problem& problem) {
+  Values values;
+  std::array<void*, KY_MAX_OPERANDS> operands{};
+  if (op.fill == nullptr) return {};
+  ky_op_problem wide = problem;
+  for (std::size_t i = 0; i < test::named(op.operands).size(); ++i) {
+    ky_layout& own = wide.operands[i];
+    if (own.type == 0) continue;
+    const std::int64_t count = test::elements_in(own);
+    if (count <= 0 || count >= 4096) return {};
+    if (!is_floating(own.type)) own.type = KY_I64;
+    values[i].resize(test::offset_of(own, count - 1) + 1);
+    operands[i] = values[i].data();
+  }
+  op.fill(&wide, operands.data());
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    if (wide.operands[i].type != KY_I64) values[i].clear();
+  }
+  return values;
+}
+
+}  // namespace
 
 const std::string* Line::find(std::string_view key) const {
   for (const Field& field : fields) {
@@ -65,6 +93,7 @@ Script script_for(const ky_op& op, const ky_op_problem& problem) {
     if (op.attributes[i].sample_only != 0) continue;
     script[0].set(op.attributes[i].name, std::to_string(problem.attributes[i]));
   }
+  const Values values = integers_filled_by(op, problem);
   for (std::size_t i = 0; i < test::named(op.operands).size(); ++i) {
     const ky_layout& own = problem.operands[i];
     if (own.type == 0) continue;
@@ -72,6 +101,7 @@ Script script_for(const ky_op& op, const ky_op_problem& problem) {
                       {{"type", type_name(own.type)},
                        {"shape", joined({own.shape, own.shape + own.ndim})},
                        {"strides", joined({own.strides, own.strides + own.ndim})}}});
+    if (!values[i].empty()) script.back().set("values", joined(values[i]));
   }
   return script;
 }
