@@ -76,10 +76,10 @@ inline bool spans_meet(const void* a, int64_t a_bytes, const void* b, int64_t b_
 /// For views whose spans meet. Tells apart blocks of one matrix, and interleaved views.
 bool elements_may_meet(const View& a, const View& b);
 
+/// The data of a call that is being prepared may be null, so this does no arithmetic on pointers.
 inline bool may_overlap(const View& a, const View& b) {
-  return a.count > 0 && b.count > 0 &&
-         spans_meet(a.data + a.low, a.high - a.low, b.data + b.low, b.high - b.low) &&
-         elements_may_meet(a, b);
+  return a.count > 0 && b.count > 0 && address(a.data) + a.low < address(b.data) + b.high &&
+         address(b.data) + b.low < address(a.data) + a.high && elements_may_meet(a, b);
 }
 
 bool may_overlap_itself(const View& view);
