@@ -7,6 +7,7 @@
 #include <string>
 
 #include "cli/shell.hpp"
+#include "support/emulation.hpp"
 
 namespace {
 
@@ -378,6 +379,8 @@ TEST_CASE("each command has help") {
 #ifdef BENCH_PATH
 
 TEST_CASE("the benchmark suites run, with every peer's result right") {
+  if (ky::test::is_emulated())
+    return ky::test::skip("under qemu the suites' fixed work outlasts the time limit");
   const Shell shell;
   shell.write("tiny.edges", "0 1\n1 0\n2 1\n");
   const Finished finished = shell.run(

@@ -59,9 +59,8 @@ static int start_any(const char* path, char* const* argv, char* const* envp,
   const size_t arguments = length_of(argv), variables = length_of(envp);
   if (arguments == 0 || !is_aarch64_program(path)) return start(path, argv, envp, spawn);
 
-  /* LD_PRELOAD is meant for the program and not for qemu, and a test that sets it has left us out.
-   */
-  char preload[4 * PATH_MAX] = "";
+  /* LD_PRELOAD is meant for the program and not for qemu. Whoever set or cleared it left us out. */
+  char preload[4 * PATH_MAX] = "LD_PRELOAD=" SELF;
   char* environment[variables + 1];
   size_t kept = 0;
   for (size_t i = 0; i < variables; ++i) {
@@ -73,14 +72,7 @@ static int start_any(const char* path, char* const* argv, char* const* envp,
   }
   environment[kept] = NULL;
 
-  char* const head[] = {QEMU,
-                        "-L",
-                        SYSROOT,
-                        "-0",
-                        argv[0],
-                        *preload ? "-E" : "-U",
-                        *preload ? preload : "LD_PRELOAD",
-                        (char*)path};
+  char* const head[] = {QEMU, "-L", SYSROOT, "-0", argv[0], "-E", preload, (char*)path};
   char* command[sizeof head / sizeof *head + arguments];
   memcpy(mempcpy(command, head, sizeof head), argv + 1, arguments * sizeof *argv);
   return start(QEMU, command, environment, spawn);

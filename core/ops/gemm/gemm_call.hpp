@@ -63,7 +63,7 @@ class GemmCall final : public ProductCall {
   }
 
   explicit GemmCall(const Arguments& arguments)
-      : ProductCall(gemm::description, operation, arguments, true) {
+      : ProductCall(gemm::description, operation, arguments, packing_of) {
     if (packed != nullptr) note_format(attributes, *packed);
     if (packed == nullptr) check_format();
     check_shapes();

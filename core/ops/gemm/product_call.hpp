@@ -35,16 +35,19 @@ class ProductCall : public Call {
     return packed;
   }
 
+  /// How a call by name asks for B to be packed. Null for an operation with no narrow weights.
+  using PackingOf = std::optional<ky_pack_options> (*)(const Arguments&);
+
   /// Checks the types.
   ProductCall(const Description& own, const Operation& op, const Arguments& arguments,
-              bool takes_narrow = false)
+              PackingOf packing_of = nullptr)
       : Call(own, op, arguments, 1U << KY_GEMM_B) {
     if (packed != nullptr) packed->expect_matrix();
     const Operand &c = operands[KY_GEMM_C], &a = operands[KY_GEMM_A],
                   &bias = operands[KY_GEMM_BIAS];
     const bool is_narrow =
         operands[KY_GEMM_B].type != a.type || (packed != nullptr && packed->quantized);
-    if (is_narrow) format_ = narrow_format(takes_narrow);
+    if (is_narrow) format_ = narrow_format(arguments, packing_of);
     for (const Operand* wide : {&c, &bias}) {
       if (!wide->present() || (is_half(a.type) && wide->type == KY_F32)) continue;
       wide->expect_type(a.type, is_half(a.type) ? "or f32" : "the factors' type");
@@ -122,11 +125,16 @@ class ProductCall : public Call {
   Problem problem_;
 
  private:
-  /// For a B that is not of A's type.
-  [[gnu::noinline]] [[nodiscard]] ky_format narrow_format(bool is_taken) const {
+  /// For a B that is not of A's type. In a call that is only inferred, it is yet to be packed.
+  [[gnu::noinline]] [[nodiscard]] ky_format narrow_format(const Arguments& arguments,
+                                                          PackingOf packing_of) const {
     const Operand &a = operands[KY_GEMM_A], &b = operands[KY_GEMM_B];
-    const ky_format own = packed != nullptr ? packed->format() : format_of(b.type);
-    const bool suits_a = a.type == KY_F32 || (packed != nullptr && is_half(a.type));
+    const bool is_taken = packing_of != nullptr;
+    const auto planned = is_taken && packed == nullptr ? packing_of(arguments) : std::nullopt;
+    const ky_format own = packed != nullptr                              ? packed->format()
+                          : planned && planned->format != KY_FORMAT_SAME ? planned->format
+                                                                         : format_of(b.type);
+    const bool suits_a = a.type == KY_F32 || ((packed != nullptr || planned) && is_half(a.type));
     if (detail::is_quantized(own) && (!is_taken || !suits_a)) {
       fail(KY_ERROR_TYPE, "{} is quantised, which takes a matrix product with f32, f16 or bf16",
            b.name);
