@@ -107,6 +107,9 @@ TEST_CASE("every LSTM kernel's states decay to 0 without becoming subnormal", "[
 }
 
 TEST_CASE("a composed LSTM forms no subnormal product from a tiny state", "[cpu]") {
+#ifdef __aarch64__
+  return skip("Arm also raises the underflow flag when it flushes a result to zero");
+#endif
   const Sandbox sandbox;
   const Context context({.threads = 1, .tune = KY_OFF, .reproducible = KY_ON});
   Random random(7);

@@ -59,16 +59,19 @@ void turns(int threads) {
     return choice.at("source") == "measured" ||
            choice.value("timed_on", "") == "the program's own calls";
   };
-  while (!std::ranges::all_of(Json::parse(report_of(nullptr)).at("choices"), has_had_turns)) {
+  const auto is_done = [&] {
+    return std::ranges::all_of(Json::parse(report_of(nullptr)).at("choices"), has_had_turns);
+  };
+  for (std::size_t each = 1; !is_done(); each *= 2) {
     std::latch started(threads);
     std::vector<std::jthread> callers(threads);
     for (std::jthread& caller : callers) {
       caller = std::jthread([&, own = first]() mutable {
         started.arrive_and_wait();
-        for (std::size_t call = 0; call < 40 * own.size(); ++call) {
-          Problem& problem = own[call / 40];
+        for (std::size_t call = 0; call < each * own.size(); ++call) {
+          Problem& problem = own[call / each];
           require_ok(problem.run(nullptr, Way::direct));
-          require(problem.has_the_bits_of(first[call / 40]), "the bits never change",
+          require(problem.has_the_bits_of(first[call / each]), "the bits never change",
                   problem.name().c_str());
         }
       });
