@@ -68,7 +68,8 @@ TEST_CASE_METHOD(Stress, "64 threads make their first calls at once") {
 TEST_CASE_METHOD(Stress, "the calls of 64 threads tune their classes and keep their bits") {
   for (int round = 0; round < scaled(1, 10); ++round) {
     fs::remove_all(cache());
-    const Json tuned = report(host("turns", 64));
+    // In such a crowd a call seldom gets all the threads that it asks for, and then doesn't count.
+    const Json tuned = report("KERNELYARD_NUM_THREADS=1 " + host("turns", 64));
     CHECK(field(tuned, "/notes") == "[]");
     CHECK(tuned.at("choices").size() == 5);
     CHECK(tuned.at("tuning").at("turns") >= 3);
