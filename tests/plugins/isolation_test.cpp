@@ -148,6 +148,8 @@ TEST_CASE_METHOD(Dependent, "the tuning cache does not vouch for a plugin whose 
 }
 
 TEST_CASE_METHOD(Shell, "the helper inherits no preloaded library and needs nothing of the host") {
+  if (is_emulated())
+    return skip("under qemu every program has a preloaded library, to start others");
   const std::string preload = " LD_PRELOAD=" + quote(KY_PARENT);
   CHECK(verdict(rogue("honest"), kLogged + preload) == "loaded: ");
   CHECK(read("log") == "plain\npreloaded\n");
