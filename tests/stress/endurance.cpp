@@ -77,7 +77,8 @@ void mixed_calls(int count) {
   for (int number = 0; number < kinds; ++number) round(number);
   const Holdings warm;
   for (int number = 0; number < count / kCallsInRound; ++number) round(number);
-  warm.require_no_growth_beyond(1024);
+  // The tuner still learns a little. A leak in each round would take 32 bytes or more.
+  warm.require_no_growth_beyond(1024 + count / kCallsInRound);
 }
 
 void varied_shapes(int count) {

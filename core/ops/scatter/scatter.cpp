@@ -107,7 +107,8 @@ class ScatterCall final : public Call {
     const Operand& weight = operands[KY_SCATTER_WEIGHT];
     weight.expect_type(target.type, "target's type");
     expect_slices("weight");
-    if (weight.rank == 2 && target.rank == 3 && indexing_.axis == 0) {
+    const bool is_kept = attribute<bool>(is_packed) && attribute<bool>(packs_weight);  // no heads
+    if (weight.rank == 2 && target.rank == 3 && indexing_.axis == 0 && !is_kept) {
       weight.expect_shape({problem_.count, target.shape[1]}, 2, "one for each update and head");
     } else {
       weight.expect_shape({problem_.count}, 1, "one for each update");
