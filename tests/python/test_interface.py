@@ -135,7 +135,7 @@ def python_lines():
 def test_nothing_in_python_is_public_without_a_promise():
     assert set(python_lines()) - set(promised("python.txt")) == set()
     for module in (ky, kyt):
-        visible = {name for name in vars(module) if not name.startswith("_")}
+        visible = {name for name in dir(module) if not name.startswith("_")}
         assert visible - {"torch", "torch_scatter"} == set(module.__all__)
 
 

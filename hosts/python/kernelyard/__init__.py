@@ -5,7 +5,7 @@ where they lie. ``invoke`` calls a plugin's operations too, and ``Operation`` de
 gradients and ``torch.compile``, see ``kernelyard.torch``.
 """
 
-import importlib
+import importlib as _importlib
 from typing import TYPE_CHECKING
 
 from . import _openmp
@@ -85,7 +85,7 @@ if not TYPE_CHECKING:  # which would then accept any name
     def __getattr__(name: str) -> object:
         if name not in _LATE:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        module = importlib.import_module(_LATE[name], __name__)
+        module = _importlib.import_module(_LATE[name], __name__)
         for own in _LATE.keys() & vars(module).keys():
             _publish(own, vars(module)[own])
         return globals()[name]
@@ -94,5 +94,6 @@ if not TYPE_CHECKING:  # which would then accept any name
         return sorted({*globals(), *_LATE})
 
 
+del TYPE_CHECKING
 _threadpoolctl.register()
 _entry_points.load_plugins()
