@@ -70,11 +70,10 @@ __all__ = [
 _LATE = {"Operation": "._operation", "Timing": "._timeit", "timeit": "._timeit"}
 
 
-def _publish(name: str, value: object) -> object:
+def _publish(name: str, value: object) -> None:
     """Pickles record an object's module, and must outlast any rearranging of the private ones."""
     value.__module__ = __name__
     globals()[name] = value
-    return value
 
 
 for _name in set(__all__) - set(_LATE):
