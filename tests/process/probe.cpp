@@ -104,7 +104,8 @@ void without_privileges() {
   prepared_work();
 }
 
-void warm_calls() {
+/// Of the `passes` that follow the first, one must allocate nothing.
+void warm_calls(int passes) {
   for (const std::int64_t side : {kSmall, kLarge}) {
     const ky::Context context = ky::Context().with({.threads = 1});
     Work work(side);
@@ -129,10 +130,9 @@ void warm_calls() {
       return allocation_count() != before;
     };
     require(allocates(), "allocations are being counted");
-    // Slow calls, as under emulation, soon pay for verifying another kernel, which is not warm.
-    int tries = 0;
-    while (tries < 20 && allocates()) ++tries;
-    require(tries < 20, "warm calls allocate nothing");
+    int pass = 0;
+    while (pass < passes && allocates()) ++pass;
+    require(pass < passes, "warm calls allocate nothing");
   }
 }
 
@@ -218,12 +218,19 @@ void at_exit() {
 int main(int argc, char** argv) {
   require(thread_count() == 1, "loading the library starts no thread");
   const std::map<std::string, void (*)()> scenarios = {
-      {"nothing", [] {}},          {"work", [] { Work(3 * kSmall).run(); }},
-      {"prepared", prepared_work}, {"brief", brief_use},
-      {"small", small_work},       {"unprivileged", without_privileges},
-      {"warm", warm_calls},        {"openmp", inside_openmp},
-      {"fork", after_fork},        {"fork-while-tuning", fork_while_tuning},
-      {"float-mode", float_mode},  {"concurrent", concurrent_callers},
+      {"nothing", [] {}},
+      {"work", [] { Work(3 * kSmall).run(); }},
+      {"prepared", prepared_work},
+      {"brief", brief_use},
+      {"small", small_work},
+      {"unprivileged", without_privileges},
+      {"warm", [] { warm_calls(1); }},
+      {"warm-between-turns", [] { warm_calls(20); }},
+      {"openmp", inside_openmp},
+      {"fork", after_fork},
+      {"fork-while-tuning", fork_while_tuning},
+      {"float-mode", float_mode},
+      {"concurrent", concurrent_callers},
       {"at-exit", at_exit}};
   require(argc == 2 && scenarios.contains(argv[1]), "the argument names a scenario");
   scenarios.at(argv[1])();

@@ -238,7 +238,11 @@ TEST_CASE_METHOD(Probe, "small work wakes no thread") {
   CHECK(in_all_choices(report("small", "KERNELYARD_NUM_THREADS=8"), "threads") == "1");
 }
 
-TEST_CASE_METHOD(Probe, "the warm path allocates nothing") { (void)report("warm"); }
+TEST_CASE_METHOD(Probe, "the warm path allocates nothing") {
+  (void)report("warm", "KERNELYARD_TUNE=off");
+  // Calls that are slow, as under emulation, soon pay for verifying another kernel. That allocates.
+  (void)report("warm-between-turns");
+}
 
 TEST_CASE_METHOD(Probe, "calls work inside the host's OpenMP region") { (void)report("openmp"); }
 
