@@ -107,8 +107,9 @@ void require_saved(const Json& cache, Json& result) {
   if (!saved) result["error"] = "timed, but not saved in " + text_of(cache, "path");
 }
 
+/// A time is that of one call of the kernel, and a problem may take many: one for each group, say.
 void print_choices(const Json& results) {
-  TextTable table{{"problem", "kernel", "threads", "time", "source"}};
+  TextTable table{{"problem", "kernel", "threads", "source", "time", "timed on"}};
   for (const Json& result : results) {
     if (result.contains("error")) {
       table.push_back({text_of(result, "label"), "failed: " + text_of(result, "error")});
@@ -121,8 +122,8 @@ void print_choices(const Json& results) {
         time = workload::format_seconds(candidate.at("seconds"));
       }
     }
-    table.push_back({text_of(result, "label"), kernel_of(result), text_of(result, "threads"), time,
-                     text_of(result, "source")});
+    table.push_back({text_of(result, "label"), kernel_of(result), text_of(result, "threads"),
+                     text_of(result, "source"), time, text_of(result, "timed_on")});
   }
   print_table(table);
 }

@@ -176,6 +176,10 @@ TEST_CASE("tune times a shape list once, unless forced") {
   CHECK(shell.json("tune --shapes shapes.csv --layout nhwc")["choices"].size() == 3);
 }
 
+TEST_CASE("tune shows that a grouped product's time is one group's") {
+  CHECK_THAT(Shell().kernelyard("tune grouped_gemm 4x64x24x40").out, contains("m=16 n=24 k=40"));
+}
+
 TEST_CASE("tune takes a list of LSTMs") {
   const Shell shell;
   shell.write("shapes.csv", "source,seq,batch,input,hidden\nmine,6,2,8,12\n");
