@@ -150,8 +150,9 @@ bench() {
     [[ -f bench/python/$1.py ]] || { echo "python.sh: there is no bench/python/$1.py" >&2 && exit 2; }
     exec "$python" "bench/python/$1.py" "${@:2}"
   fi
-  for name in counts compiled compiled_programs process operations rows graphs pyg elements sweep \
-    softmax conv1x1 lstm narrow grouped generation models blas_programs gpu; do
+  # Those that import PyG come last, since it may not support the newest PyTorch.
+  for name in counts compiled compiled_programs process operations rows graphs elements sweep \
+    conv1x1 lstm narrow grouped generation models blas_programs gpu softmax pyg; do
     "$python" "bench/python/$name.py"
   done
 }

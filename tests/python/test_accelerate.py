@@ -19,6 +19,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import kernelyard as ky
 import kernelyard.torch as kyt
+import torchscript
 from kernelyard.torch._accelerate import _rule
 
 FEATURES = set(ky.report().to_dict()["cpu"]["features"])
@@ -465,7 +466,13 @@ USES = {
 }
 
 
-@pytest.mark.parametrize("name", USES)
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=torchscript.needed if name.startswith("jit.") else ())
+        for name in USES
+    ],
+)
 @both_ways
 def test_pytorchs_tools_give_the_same(name, weights):
     models = twins(mlp().requires_grad_(weights is None), weights)

@@ -12,10 +12,11 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import kernelyard as ky
 import kernelyard.torch as kyt
+import torchscript
 from kernelyard.torch._accelerate import _rule
 from kernelyard.torch._accelerate._pyg import _adjacency, _graphs
 
-gnn = pytest.importorskip("torch_geometric.nn", reason="torch_geometric is not installed")
+gnn = torchscript.import_pyg()
 
 NODES, EDGES, WIDTH = 60, 700, 12
 FLOWS = "source_to_target", "target_to_source"
@@ -355,6 +356,7 @@ def test_the_compiler_gets_pygs_own_program(kind, x, edges):
     assert torch.equal(compiled(x, edges), plain(x, edges))
 
 
+@torchscript.needed
 def test_torchscript_gets_a_plain_layer(x, edges):
     plain, fast = twins(LAYERS["sage"]())
     torch.testing.assert_close(torch.jit.script(fast)(x, edges), plain(x, edges))

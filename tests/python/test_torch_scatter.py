@@ -11,6 +11,7 @@ import torch
 from torch.autograd import gradcheck, gradgradcheck
 from torch.testing import assert_close
 
+import torchscript
 from kernelyard import torch_scatter as ts
 
 pytestmark = pytest.mark.filterwarnings("ignore:`torch.jit:DeprecationWarning")
@@ -298,6 +299,7 @@ def test_writing_out_is_seen_by_autograd():
         loss.backward()
 
 
+@torchscript.needed
 @pytest.mark.parametrize("name", NAMES)
 def test_torchscript_gives_the_same(name):
     function, (src, rest) = getattr(ts, name), example(name)
@@ -316,6 +318,7 @@ class Pool(torch.nn.Module):
         return ts.scatter(src, index, 0, reduce="max"), ts.segment_csr(src, indptr)
 
 
+@torchscript.needed
 def test_a_scripted_module_is_saved_and_keeps_its_gradients():
     saved, src = io.BytesIO(), example("scatter")[0].requires_grad_()
     torch.jit.save(torch.jit.script(Pool()), saved)

@@ -23,6 +23,7 @@ import pytest
 from blocks import BLOCKS, BUILD, ROOT, blocks_in
 
 import kernelyard as ky
+import torchscript
 
 HERE = Path(__file__).parent
 PREFIX = ky.install_prefix()
@@ -102,6 +103,8 @@ def test_python_runs(run_python, page):
     for block in plain("python"):
         if block.page == page:  # on its own line, so that a traceback points into the page
             source += "\n" * (block.line - 1 - source.count("\n")) + block.text
+    if "torch_geometric" in source:
+        torchscript.import_pyg()
     assert run_python(source + "print('done')").endswith("done")
 
 
