@@ -13,9 +13,8 @@ target_include_directories(kernelyard_run PRIVATE ..)
 target_link_libraries(kernelyard_run PRIVATE kernelyard::headers Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(kernelyard_run PRIVATE
   KY_CORE_FILE="$<TARGET_SONAME_FILE_NAME:kernelyard>")
-target_compile_options(kernelyard_run PRIVATE
-  -fno-exceptions -fno-sanitize=all ${KY_LOW_LATENCY_FLAGS})
-target_link_options(kernelyard_run PRIVATE -fno-sanitize=all
+target_compile_options(kernelyard_run PRIVATE -fno-exceptions ${KY_LOW_LATENCY_FLAGS})
+target_link_options(kernelyard_run PRIVATE
   LINKER:--as-needed LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/run/exports.map)
 set_target_properties(kernelyard_run PROPERTIES
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/run/exports.map)

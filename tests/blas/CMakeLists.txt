@@ -30,7 +30,7 @@ foreach(toy "32;INT=int32_t" "64;INT=int64_t" "unknown;INT=int64_t;WITHOUT_DOT"
   target_compile_definitions(toy_blas_${name} PUBLIC ${toy})
   target_compile_options(toy_blas_${name} PRIVATE -O0)  # so that even the portable kernels beat it
   add_library(toy_module_${name} MODULE toy_module.c)
-  target_link_libraries(toy_module_${name} PRIVATE toy_blas_${name})
+  target_link_libraries(toy_module_${name} PRIVATE toy_blas_${name} Threads::Threads)
   set_target_properties(toy_blas_${name} toy_module_${name} PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   add_dependencies(toy_host toy_module_${name})

@@ -18,7 +18,8 @@ using ky::test::Sandbox;
 
 const std::string kRun = quote(CLI_PATH) + " run ";
 
-// A sanitized core can't be loaded into a plain program, nor an emulated library into a native one.
+// A sanitized library can't be loaded into a plain program, nor an emulated one into a native one.
+// The toys are sanitized along with us.
 bool can_preload() { return !ky::test::kSanitized && !ky::test::is_emulated(); }
 constexpr const char* kCannotPreload = "other programs can't load this build's libraries";
 
@@ -74,7 +75,7 @@ TEST_CASE("netlib's testers pass for each routine under run") {
 }
 
 TEST_CASE("run reads one name at both widths in one process") {
-  if (!can_preload()) return ky::test::skip(kCannotPreload);
+  if (ky::test::is_emulated()) return ky::test::skip(kCannotPreload);
   const std::string its_case = GENERATE("square", "grouped", "strided");
   const Finished finished = run_toys("--all", toy("32", its_case) + toy("64", its_case));
   CAPTURE(its_case, finished.err);
@@ -82,15 +83,23 @@ TEST_CASE("run reads one name at both widths in one process") {
   CHECK_THAT(finished.err, contains("took 2 of 2 calls"));
 }
 
+TEST_CASE("run serves 64 threads' first calls, and a forked child") {
+  if (ky::test::is_emulated()) return ky::test::skip(kCannotPreload);
+  const Finished taken = run_toys("--all", toy("32", "crowd"));
+  CHECK(taken.out == "right 0\n");
+  CHECK_THAT(taken.err, contains("took 1560 of 1560 calls"));
+  CHECK_THAT(run_toys("", toy("64", "crowd")).out, contains("right"));
+}
+
 TEST_CASE("run reads a leading dimension beyond 32 bits") {
-  if (!can_preload()) return ky::test::skip(kCannotPreload);
+  if (ky::test::is_emulated()) return ky::test::skip(kCannotPreload);
   const Finished finished = run_toys("--all", toy("64", "far_apart"));
   if (finished.out.starts_with("no room")) return ky::test::skip("32 GiB can't be reserved here");
   CHECK(finished.out == "right 0\n");
 }
 
 TEST_CASE("run passes a call on to the caller's own private library") {
-  if (!can_preload()) return ky::test::skip(kCannotPreload);
+  if (ky::test::is_emulated()) return ky::test::skip(kCannotPreload);
   const Finished finished = run_toys(
       "--all",
       toy("32", "square") + toy("64", "square") + toy("32", "strided") + toy("64", "grouped"),
@@ -100,21 +109,21 @@ TEST_CASE("run passes a call on to the caller's own private library") {
 }
 
 TEST_CASE("run does not guess a width that it can't show") {
-  if (!can_preload()) return ky::test::skip(kCannotPreload);
+  if (ky::test::is_emulated()) return ky::test::skip(kCannotPreload);
   const Finished finished = run_toys("--all", toy("unknown", "square"));
   CHECK(finished.out == "right 1\n");
   CHECK_THAT(finished.err, contains("took 0 of 1 call") && contains("32 or 64 bits"));
 }
 
 TEST_CASE("run takes over from an untuned library unasked") {
-  if (!can_preload()) return ky::test::skip(kCannotPreload);
+  if (ky::test::is_emulated()) return ky::test::skip(kCannotPreload);
   const Finished finished = run_toys("", toy("32", "square"));
   CHECK_THAT(finished.out, contains("right"));
   CHECK(finished.err == "kernelyard: dgemm: took 1 of 1 call\n");
 }
 
 TEST_CASE("run leaves a vendor's threaded library alone") {
-  if (!can_preload()) return ky::test::skip(kCannotPreload);
+  if (ky::test::is_emulated()) return ky::test::skip(kCannotPreload);
   const Finished finished = run_toys("", toy("mkl", "square"));
   CHECK(finished.out == "right 1\n");
   CHECK_THAT(finished.err, contains("threads can't be shared"));

@@ -3,7 +3,7 @@
 
 #define EXPORT __attribute__((visibility("default")))
 
-static int calls;
+static _Atomic int calls;
 
 EXPORT int toy_calls(void) { return calls; }
 

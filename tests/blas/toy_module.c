@@ -1,8 +1,11 @@
 /* A module with a BLAS of its own, as Python's have. Each case says whether it got the right
  * result. The factors hold small whole numbers, so every order of summing gives the same bits. */
+#include <pthread.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #define EXPORT __attribute__((visibility("default")))
 
@@ -19,7 +22,7 @@ __attribute__((weak)) void dgemm_batch_strided_(const char*, const char*, const 
                                                 const INT*, const double*, double*, const INT*,
                                                 const INT*, const INT*);
 
-enum { kSide = 24, kSquare = kSide * kSide, kItems = 5 };
+enum { kSide = 24, kSquare = kSide * kSide, kItems = 5, kCallers = 64 };
 static const double kAlpha[] = {2, -1}, kBeta[] = {3, 0};
 static double a[kItems][kSquare], b[kItems][kSquare], c[kItems][kSquare], old[kItems][kSquare];
 
@@ -89,4 +92,37 @@ EXPORT int strided(void) {
   int right = c[count][0] == old[count][0];
   for (int item = 0; item < count; ++item) right = right && is_right(item, item, 1, kSide, 0);
   return right;
+}
+
+/* Multiplies corners of every size, and returns `mark` if one is wrong. */
+static void* multiply_corners(void* mark) {
+  const INT lead = kSide;
+  double result[kSquare];
+  for (INT side = 1; side <= kSide; ++side) {
+    dgemm_("N", "N", &side, &side, &side, &kAlpha[1], a[0], &lead, b[0], &lead, &kBeta[1], result,
+           &side);
+    for (INT i = 0; i < side * side; ++i) {
+      double sum = 0;
+      for (INT p = 0; p < side; ++p) sum += a[0][i % side + p * lead] * b[0][p + i / side * lead];
+      if (result[i] != kAlpha[1] * sum) return mark;
+    }
+  }
+  return NULL;
+}
+
+/* Many threads make the process's first calls at once. Then a forked child makes its own. */
+EXPORT int crowd(void) {
+  pthread_t callers[kCallers];
+  int right = 1, status = 1;
+  fill();
+  for (int i = 0; i < kCallers; ++i) {
+    if (pthread_create(&callers[i], NULL, multiply_corners, callers) != 0) abort();
+  }
+  for (int i = 0; i < kCallers; ++i) {
+    void* mark = NULL;
+    right = pthread_join(callers[i], &mark) == 0 && mark == NULL && right;
+  }
+  const pid_t child = fork();
+  if (child == 0) _exit(multiply_corners(callers) != NULL);
+  return waitpid(child, &status, 0) == child && status == 0 && right;
 }
