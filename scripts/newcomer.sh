@@ -8,7 +8,7 @@ usage() {
 usage: ./dev newcomer [STEP...]
 
 Tries the last commit in fresh roots of this machine's Debian release, under build/newcomer. It uses
-this machine's apt sources and pip index, and needs root and about 12 GB. By default, every step runs:
+this machine's apt sources and pip index, and needs root and about 30 GB. By default, every step runs:
 
   clone   make a root that has only git and sudo, and clone the project there
   demo    run ./dev demo in that clone
@@ -106,15 +106,18 @@ clone_into() {
   inside "$1" root "chown -R newcomer: $home"
 }
 
-# pip_install ROOT REQUIREMENT: into a new environment, in which the README's Python then runs.
+# pip_install ROOT REQUIREMENT: into a new environment. It must work there alone, and then run the
+# README's Python beside PyTorch.
 pip_install() {
   # shellcheck disable=SC2016
   sed -n '/^```python$/,/^```$/{/^```/!p}' "$root/README.md" >"$roots/$1$home/readme.py"
   [[ -s $roots/$1$home/readme.py ]] || fail "README.md has no Python to run"
   inside "$1" newcomer "python3 -m venv env
     env/bin/pip install --quiet $2
-    env/bin/python readme.py
-    env/bin/kernelyard bench gemm 64x64x64"
+    env/bin/kernelyard bench gemm 64x64x64
+    env/bin/python -c 'import kernelyard'
+    env/bin/pip install --quiet torch
+    env/bin/python readme.py"
 }
 
 step_clone() {
