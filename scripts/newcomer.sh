@@ -22,7 +22,7 @@ roots=$root/build/newcomer
 home=/home/newcomer
 release=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
 source_build_packages=(g++ git python3-dev python3-venv libboost-dev libcli11-dev
-  libcpu-features-dev libfmt-dev nlohmann-json3-dev zlib1g-dev)
+  libcpu-features-dev libfmt-dev libxbyak-dev nlohmann-json3-dev zlib1g-dev)
 
 fail() {
   echo "newcomer.sh: $1" >&2
