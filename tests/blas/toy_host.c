@@ -3,8 +3,10 @@
  */
 #include <dlfcn.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 int main(int argc, char** argv) {
+  unsetenv("LD_PRELOAD"); /* A sanitizer's symbolizer can't load a sanitized library. */
   for (int i = 1; i + 1 < argc; i += 2) {
     void* const module = dlopen(argv[i], RTLD_NOW | RTLD_LOCAL);
     if (module == NULL) return puts(dlerror());

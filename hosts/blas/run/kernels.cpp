@@ -21,6 +21,7 @@ namespace {
 
 struct Core {
   decltype(&ky_context_derive) derive;
+  decltype(&ky_context_destroy) destroy;
   decltype(&ky_gemm) gemm;
   decltype(&ky_last_error) last_error;
 };
@@ -39,6 +40,7 @@ Core load_core() {
     return {};
   }
   return {reinterpret_cast<decltype(Core::derive)>(dlsym(library, "ky_context_derive")),
+          reinterpret_cast<decltype(Core::destroy)>(dlsym(library, "ky_context_destroy")),
           reinterpret_cast<decltype(Core::gemm)>(dlsym(library, "ky_gemm")),
           reinterpret_cast<decltype(Core::last_error)>(dlsym(library, "ky_last_error"))};
 }
@@ -68,6 +70,10 @@ struct Crew {
   Launch launch;
   int threads;          ///< 0 is our own default
   ky_context* context;  ///< null if it could not be made
+
+  void discard() const {
+    if (context != nullptr) core().destroy(context);
+  }
 };
 
 constinit Memo<Crew> crews;

@@ -12,7 +12,7 @@ template <class T>
 class Memo {
  public:
   /// The first entry that `matches`, or else the one from `make`, which must match. If two threads
-  /// make one at once, both get the same.
+  /// make one at once, both get the same, and the other is told to `discard()` what it owns.
   [[gnu::always_inline]] const T& get(const auto& matches, const auto& make) {
     for (std::atomic<Node*>* link = &first_;;) {
       Node* node = link->load(std::memory_order_acquire);
@@ -44,6 +44,7 @@ class Memo {
     Node* const node = new (memory) Node{make()};
     Node* earlier = nullptr;
     if (link.compare_exchange_strong(earlier, node)) return node;
+    if constexpr (requires { node->value.discard(); }) node->value.discard();
     std::free(memory);
     return earlier;
   }
